@@ -1,0 +1,1 @@
+"""Shorter, more accurate prompts, with held-out evidence."""

@@ -1,0 +1,151 @@
+"""What every back end offers: answers to batches of queries, and what they cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from promptshear.prompts.template import Span
+
+Floats = NDArray[np.floating]
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user"]
+    spans: tuple[Span, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(span.text for span in self.spans)
+
+
+Chat = tuple[Message, ...]
+
+
+@dataclass(frozen=True)
+class ScoreLabels:
+    """Answered by one log-probability per label, up to a constant that all share.
+
+    The back end puts a space before a label where one belongs, and ends every label with a
+    terminator if one begins another. `words` are single tokens; their scores follow the labels'.
+    """
+
+    labels: tuple[str, ...]
+    words: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LikelyWords:
+    """Answered by the likeliest whole words at the label's position, one to a line, best first."""
+
+    count: int
+
+
+Signal = Literal["mask", "gradient-norm", "input-x-gradient", "attention-first", "attention-all"]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Answered by one number per character of the chat's template spans: what it contributes.
+
+    The quantity explained is the sum of the labels' scores times `weights`. A token's number is
+    spread evenly over its characters, so that any unit of text can be summed.
+    """
+
+    labels: tuple[str, ...]
+    weights: tuple[float, ...]
+    signal: Signal
+
+
+@dataclass(frozen=True)
+class Complete:
+    """Answered by a `Reply`, cut before the first stop string."""
+
+    max_tokens: int
+    stop: tuple[str, ...] = ()
+    temperature: float = 0.0
+    top_k: int | None = None
+    seed: int = 0
+    prefill: str = ""  # Starts the reply where the back end can; the reply's text then includes it.
+
+
+Question = ScoreLabels | LikelyWords | Attribute | Complete
+
+
+class Query(NamedTuple):
+    chat: Chat
+    question: Question
+
+
+class Reply(NamedTuple):
+    text: str
+    finished: bool = True  # False when the token limit cut it off.
+
+
+Value = Floats | Reply
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What was spent. Locally `tokens` counts prefix-tree nodes; on a server, billed tokens."""
+
+    tokens: int = 0
+    output_tokens: int = 0  # Part of `tokens`.
+    cached_tokens: int = 0  # Part of `tokens`.
+    calls: int = 0
+    usd: float = 0.0
+    missing_labels: int = 0  # Answers in which a label was absent from the server's top list.
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+class Delivery(NamedTuple):
+    """Answers that are stored together, by their place in the batch, and what they cost."""
+
+    values: dict[int, Value]
+    usage: Usage
+
+
+class Job(Protocol):
+    """A batch that is planned and priced, but not yet paid for."""
+
+    @property
+    def limit(self) -> Usage:
+        """The most that running it can cost."""
+
+    def run(self) -> Iterator[Delivery]:
+        """Answer every query once. A local job delivers once; a server's, as replies arrive."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    identity: str  # Everything that can change an answer: revision, endpoint, precision, options.
+    precision: str
+    length_unit: Literal["tokens", "words"]
+    questions: frozenset[type] = field(default_factory=frozenset)  # The kinds it can answer.
+    chat: bool = False
+    masked: bool = False
+    billed: bool = False  # Every token is paid for in full, shared prefixes and final test too.
+    context: int | None = None
+    tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
+
+
+class Model(Protocol):
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def split(self, text: str) -> list[str]:
+        """Cut text into tokens (words, without a tokenizer) that join back into it."""
+
+    def length(self, text: str) -> int:
+        """Count text in `info.length_unit`."""
+
+    def is_plain(self, text: str) -> bool:
+        """Whether text holds none of the model's special tokens."""
+
+    def prepare(self, queries: Sequence[Query]) -> Job:
+        """Plan queries of one kind of question. Raises `ContextOverflowError` rather than cut."""

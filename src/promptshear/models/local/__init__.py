@@ -1,0 +1,1 @@
+"""Stock Hugging Face models, run in this process."""

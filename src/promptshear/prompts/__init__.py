@@ -1,0 +1,1 @@
+"""Immutable prompts and their edits."""

@@ -1,0 +1,1 @@
+"""The one loop: evaluator, budget, store, selection and statistics."""

@@ -1,0 +1,1 @@
+"""Search methods. A method only asks; the run answers."""

@@ -1,0 +1,1 @@
+"""Turn a model's answers into row scores."""
