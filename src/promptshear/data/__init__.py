@@ -1,0 +1,1 @@
+"""Rows: reading, checking, splitting and writing them."""

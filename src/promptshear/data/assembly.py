@@ -1,0 +1,100 @@
+"""Build tables from any reader's records."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from promptshear.data import limits
+from promptshear.data.cells import cell_text
+from promptshear.data.formats.records import Records
+from promptshear.data.table import Row, Table, loose
+from promptshear.data.wording import counted, quoted
+from promptshear.errors import UsageError
+
+
+def assemble(records: Records, name: str, size: int) -> Iterator[Table]:
+    """Tables of 1 to `size` rows each."""
+    header = _Header(name)
+    header.add(records.header)
+    rows: list[Row] = []
+    numbers: list[int] = []
+    notes, empty = records.notes, 0
+
+    def piece() -> Table:
+        columns = tuple(header.columns.values())
+        whole = [
+            row if len(row) == len(columns) else dict.fromkeys(columns, "") | row for row in rows
+        ]
+        skipped = [f"Skipped {counted(empty, 'empty row')} in {name}."] if empty else []
+        return Table(name, columns, whole, numbers, (*notes, *skipped))
+
+    for number, record in records.rows:
+        row = _row(record, number, header)
+        if not any(map(str.strip, row.values())):
+            empty += 1
+            continue
+        # Held until now, so that the last piece can count the empty rows after it.
+        if len(rows) >= size:
+            yield piece()
+            rows, numbers, notes, empty = [], [], (), 0
+        rows.append(row)
+        numbers.append(number)
+    if not rows:
+        raise UsageError(f"There are no rows in {name}. Give column names and at least one row.")
+    yield piece()
+
+
+class _Header:
+    """The columns met so far. Keys that differ only in case or spaces are one column."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.columns: dict[str, str] = {}  # By loose name.
+        self.by_key: dict[Any, str] = {}
+
+    def add(self, keys: Iterable[Any]) -> None:
+        seen = set()
+        for key in keys:
+            spelling = " ".join(str(key).split())
+            column = self.by_key[key] = self.columns.setdefault(loose(spelling), spelling)
+            if column in seen:
+                raise UsageError(
+                    f"Two columns of {self.source} are named {quoted(column)}. Rename one or, "
+                    "if the header is missing, add a first row that names the columns."
+                )
+            seen.add(column)
+            limits.check_column_count(len(self.columns), self.source)
+
+
+def _row(record: Any, number: int, header: _Header) -> Row:
+    if record is None:
+        return {}
+    if not isinstance(record, dict | Mapping):
+        raise UsageError(
+            f"Row {number} of {header.source} has no column names. Give each row as an object, "
+            'such as {"text": "…", "label": "…"}.'
+        )
+    if not record.keys() <= header.by_key.keys():
+        header.add(record)
+    row = {}
+    for key, value in record.items():
+        column = header.by_key[key]
+        try:
+            text = row[column] = cell_text(value)
+            if not text.isascii():
+                text.encode()  # JSON can spell half an emoji, which no tokenizer accepts.
+        except RecursionError:
+            raise limits.too_deep(_place(number, column, header)) from None
+        except (TypeError, UnicodeError):
+            raise UsageError(
+                f"{_place(number, column, header)} holds bytes or a broken character. "
+                "Make it text, or remove it."
+            ) from None
+        if len(text) > limits.MAX_CELL_CHARACTERS:
+            raise limits.too_long(_place(number, column, header))
+    if len(row) < len(record):
+        header.add(record)  # Names the clash.
+    return row
+
+
+def _place(number: int, column: str, header: _Header) -> str:
+    return f"Row {number} of {header.source}, column {quoted(column)},"

@@ -1,0 +1,1 @@
+"""One reader per kind of source. Each gives `Records`, from which tables are built."""

@@ -1,0 +1,88 @@
+"""CSV and TSV, with any usual separator."""
+
+import csv
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import islice
+
+from promptshear.data.formats.grid import SAMPLE_ROWS, grid_records
+from promptshear.data.formats.records import Records
+from promptshear.data.limits import MAX_CELL_CHARACTERS, too_long
+from promptshear.data.text import TextFile
+from promptshear.errors import UsageError
+
+_SEPARATORS = "\t,;|"
+_NO_SEPARATOR = "\x1f"  # In a file of one column, commas are text.
+
+
+def delimited_records(file: TextFile) -> Records:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    return grid_records(_rows(file), str(file.path))
+
+
+def _rows(file: TextFile) -> Iterator[list[str]]:
+    # csv.Sniffer is misled by titles and by punctuation in prose.
+    fit, separator = max(
+        ((_fit(file, separator), separator) for separator in _SEPARATORS), key=lambda pair: pair[0]
+    )
+    if not fit:
+        separator = _NO_SEPARATOR
+    # Many programs write TSV without quoting, so that a quotation mark is text.
+    literal = separator == "\t" and not _is_well_quoted(file, separator)
+    reader = csv.reader(
+        file.lines(),
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=_is_spaced(file, separator),
+        strict=True,
+    )
+    number = 1
+    try:
+        for row in reader:
+            yield row
+            number += 1
+    except csv.Error as error:
+        place = f"Row {number} of {file.path}"
+        if "field limit" in str(error):
+            raise too_long(f"{place} has an unclosed quotation mark, or") from None
+        raise UsageError(
+            f"{place} has a stray or unclosed quotation mark. Put the whole cell in double "
+            'quotes, and write each one inside it twice ("").'
+        ) from None
+
+
+def _fit(file: TextFile, separator: str) -> float:
+    """The share of the first rows that this separator cuts to one width, or 0 if it is unfit."""
+    rows = islice(csv.reader(file.lines(), delimiter=separator), SAMPLE_ROWS)
+    try:
+        cut = [row for row in rows if "".join(row).strip()]
+    except csv.Error:
+        return 0.0
+    widths = Counter(len(row) for row in cut if len(row) > 1)
+    if not widths:
+        return 0.0
+    [(width, count)] = widths.most_common(1)
+    first = next(position for position, row in enumerate(cut) if len(row) > 1)
+    below = cut[first:]
+    # Under a line of one cell, only an even table shows that line to be a title.
+    if first and (len(below) < 2 or count < 0.9 * len(below) or _reads_as_prose(below, width)):
+        return 0.0
+    return count / len(cut)
+
+
+def _reads_as_prose(rows: list[list[str]], width: int) -> bool:
+    return all(row[1].startswith(" ") for row in rows if len(row) == width)
+
+
+def _is_spaced(file: TextFile, separator: str) -> bool:
+    """Whether the header is typed as `text, label`, so that the space belongs to the separator."""
+    line = next((line for line in islice(file.lines(), SAMPLE_ROWS) if separator in line), "")
+    return 0 < line.count(separator) == line.count(f"{separator} ")
+
+
+def _is_well_quoted(file: TextFile, separator: str) -> bool:
+    try:
+        deque(csv.reader(file.lines(), delimiter=separator, strict=True), maxlen=0)
+    except csv.Error:
+        return False
+    return True

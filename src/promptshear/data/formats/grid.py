@@ -1,0 +1,69 @@
+"""Find the table in a grid of cells: below any title, between any empty columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from statistics import multimode
+
+from promptshear.data.formats.records import Records
+from promptshear.data.limits import check_column_count
+from promptshear.data.table import Row
+from promptshear.data.wording import counted, quoted
+from promptshear.errors import UsageError
+
+SAMPLE_ROWS = 100
+_MOST_TITLE_ROWS = 10
+
+
+def grid_records(grid: Iterable[Sequence[str]], name: str) -> Records:
+    rows = iter(grid)
+    sample = list(islice(rows, SAMPLE_ROWS))
+    if not any(map(_filled, sample)):
+        return Records(())
+    start = _header_position(sample)
+    header, body = sample[start], sample[start + 1 :]
+    named = {position: cell for position, cell in enumerate(header) if cell.strip()}
+    check_column_count(len(named), name)
+    notes = []
+    if titles := sum(1 for row in sample[:start] if _filled(row)):
+        notes.append(f"Skipped {counted(titles, 'row')} above the header of {name}.")
+    indexed = 0 not in named and _starts_with_row_numbers(body)
+    if indexed:
+        notes.append(f"Skipped the unnamed column of row numbers in {name}.")
+
+    def records() -> Iterator[tuple[int, Row]]:
+        for number, cells in enumerate(chain(body, rows), start + 2):
+            if len(cells) == len(named) == len(header):
+                yield number, dict(zip(header, cells, strict=True))
+                continue
+            for position, cell in enumerate(cells):
+                if position not in named and cell.strip() and not (indexed and position == 0):
+                    raise UsageError(
+                        f"Row {number} of {name} has {quoted(cell)} in column {position + 1}, "
+                        "which has no name. Name that column in the header or, if a cell holds "
+                        "the separator, put the cell in double quotes."
+                    )
+            yield number, {named[i]: cell for i, cell in enumerate(cells) if i in named}
+
+    return Records(records(), list(named.values()), tuple(notes))
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _header_position(sample: Sequence[Sequence[str]]) -> int:
+    """A title is narrower than the table, and is one cell or has a gap below it."""
+    widths = [_filled(row) for row in sample]
+    usual = max(multimode(width for width in widths if width))
+    first = next(position for position, width in enumerate(widths) if width)
+    top = widths[: first + _MOST_TITLE_ROWS + 1]
+    full = next((position for position, width in enumerate(top) if width >= usual), first)
+    gap = max((position for position in range(full) if not widths[position]), default=first)
+    if not sample[first][0].strip() and widths[first] > 1:
+        return first  # Narrow only because a column of row numbers has no name.
+    return next(position for position in range(gap, full + 1) if widths[position] >= min(usual, 2))
+
+
+def _starts_with_row_numbers(body: Sequence[Sequence[str]]) -> bool:
+    cells = [row[0].strip() for row in body if _filled(row)]
+    return bool(cells) and all(map(str.isdigit, cells)) and len(set(cells)) > len(cells) / 2

@@ -1,0 +1,79 @@
+"""Read rows from a file, a frame, a data set or any iterable of dicts."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from promptshear.data.assembly import assemble
+from promptshear.data.formats import frames, hub
+from promptshear.data.formats.delimited import delimited_records
+from promptshear.data.formats.json_text import column_records, json_records
+from promptshear.data.formats.records import Records
+from promptshear.data.formats.workbook import workbook_records
+from promptshear.data.table import Table
+from promptshear.data.text import TextFile, explaining_failures
+from promptshear.errors import UsageError
+
+# Any stands for frames and data sets, whose libraries need not be installed.
+Source: TypeAlias = str | PathLike[str] | Iterable[Mapping[str, Any]] | Any
+
+_UNNAMED = "the data"
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_table(source: Source) -> Table:
+    """Every row of a source, with every cell as text.
+
+    >>> read_table([{"text": "Fine", "stars": 4.0}]).rows
+    [{'text': 'Fine', 'stars': '4'}]
+    """
+    [table] = stream_table(source, sys.maxsize)
+    return table
+
+
+def stream_table(source: Source, size: int = 1000) -> Iterator[Table]:
+    """The rows in order, `size` at a time. A piece has the columns met so far and its own notes."""
+    if not isinstance(source, str | PathLike):
+        return assemble(_object_records(source), _UNNAMED, size)
+    if isinstance(source, str) and source.startswith(hub.PREFIX):
+        return assemble(hub.named_records(source), source, size)
+    path = Path(source).expanduser()
+    return assemble(_file_records(path), str(path), size)
+
+
+def _object_records(source: Any) -> Records:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if "pandas" in libraries and hasattr(source, "itertuples"):
+        return frames.pandas_records(source)
+    if "polars" in libraries and hasattr(source, "lazy"):
+        return frames.polars_records(source)
+    if "datasets" in libraries:
+        return hub.dataset_records(source, _UNNAMED)
+    if isinstance(source, Mapping):
+        return column_records(source, _UNNAMED)
+    if isinstance(source, Iterable):
+        return Records(enumerate(source, 1))
+    raise UsageError(
+        f"Cannot read rows from {type(source).__name__}. Give a file's path, a list of dicts, "
+        "a data frame or a Hugging Face data set."
+    )
+
+
+def _file_records(path: Path) -> Records:
+    suffix = path.suffix.lower()
+    if not path.is_fifo():  # Opening a pipe would block; TextFile refuses it.
+        with explaining_failures(path), path.open("rb") as binary:
+            signature = binary.read(4)
+        if suffix == ".parquet" or signature == b"PAR1":
+            return frames.parquet_records(path)
+        if suffix == ".xlsx" or signature in _WORKBOOK_SIGNATURES:
+            return workbook_records(path)
+    file = TextFile(path)
+    is_json = suffix in (".json", ".jsonl", ".ndjson") or signature.startswith((b'{"', b"[{"))
+    records = json_records(file) if is_json else delimited_records(file)
+    if file.encoding == "cp1252":
+        note = f"Read {path} as Western European text. If letters look wrong, save it as UTF-8."
+        return records._replace(notes=(note, *records.notes))
+    return records
