@@ -79,14 +79,14 @@ def _longest_label(text: str, labels: Sequence[str]) -> int | None:
     without_articles = f" {' '.join(_words(_ARTICLE.sub('', text)))} "
     ranks = {}
     for index, label in enumerate(labels):
-        words = " ".join(_words(label))
-        if words:
-            place = (without_articles if len(words) == 1 else spaced).find(f" {words} ")
+        phrase = " ".join(_words(label))
+        if phrase:
+            place = (without_articles if len(phrase) == 1 else spaced).find(f" {phrase} ")
         else:
             place = text.find(label)  # An emoji or a sign.
         if place >= 0:
             # The last two tell apart labels that differ only in case or punctuation.
-            ranks[index] = (len(words), -place, label in text, len(label))
+            ranks[index] = (len(phrase or label), -place, label in text, len(label))
     return max(ranks, key=ranks.__getitem__, default=None)
 
 

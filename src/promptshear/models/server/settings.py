@@ -119,12 +119,14 @@ class Dialect(_Record):
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     refused: tuple[str, ...] = ()  # Optional request fields that the server rejects.
     top_size: int = 0
-    label_tokens: dict[str, int] = {}  # Each label's token id, on the named-tokens route.
+    label_tokens: dict[str, int] = {}  # Each label's first token, on the named-tokens route.
+    whole_labels: bool = False  # Each of those tokens is the whole label.
     least_tokens: int = 1  # The lowest token limit that the server takes.
     reply_tokens: int = 16  # Room for a reply that holds a label, on the text route.
     reasoning_tokens: int = 0  # Added to every token limit, for a model that reasons first.
     begins_with_label: bool = True
     context: int | None = None
+    cuts_silently: bool = False  # It shortens a prompt that is too long, where others refuse.
     tokens_per_character: float = 0.25
     overhead_tokens: int = 8  # What the server adds to each request: its chat template.
 

@@ -1,0 +1,166 @@
+"""A model behind an OpenAI-compatible server."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from promptshear.errors import RunStoppedError, UsageError
+from promptshear.models.base import (
+    Complete,
+    Delivery,
+    Job,
+    ModelInfo,
+    Query,
+    Reply,
+    ScoreLabels,
+    Usage,
+    Value,
+)
+from promptshear.models.matching import without_reasoning
+from promptshear.models.server.allowance import Allowance, generous_input
+from promptshear.models.server.connection import Connection
+from promptshear.models.server.dispatch import dispatch
+from promptshear.models.server.native import ollama_context
+from promptshear.models.server.scores import listed_scores, named_scores, spelled
+from promptshear.models.server.settings import Dialect, ServerSettings
+from promptshear.models.server.truncation import check_whole
+from promptshear.models.server.wire import Request, Response, Writer, chat_text, read_response
+
+_WORD = re.compile(r"\s*\S+|\s+")
+_SPECIAL_TOKEN = re.compile(r"<\|[^\s|]+\|>|</?s>|\[/?INST\]|<(?:start|end)_of_turn>")
+_SHAPES_ANSWERS = {"route", "refused", "top_size", "reasoning_tokens", "least_tokens"}
+_LOST_PROBABILITIES = (
+    "The server no longer returns the log-probabilities that this run is scored by. "
+    "Restore its model and settings, or start a new run."
+)
+
+
+class _Call(NamedTuple):
+    request: Request
+    read: Callable[[Response], tuple[Value, bool]]  # The answer, and whether a label was missing.
+
+
+@dataclass(frozen=True)
+class _ServerJob:
+    limit: Usage
+    start: Callable[[], Iterator[Delivery]]
+
+    def run(self) -> Iterator[Delivery]:
+        return self.start()
+
+
+class ServerModel:
+    """Creating one, and pricing a job, needs neither a key nor the server."""
+
+    def __init__(self, name: str, settings: ServerSettings, dialect: Dialect) -> None:
+        self.settings = settings
+        self.dialect = dialect
+        self._writer = Writer(name, settings, dialect)
+        identity = {
+            "model": name,
+            **settings.model_dump(include={"base_url", "chat", "options"}),
+            **dialect.model_dump(include=_SHAPES_ANSWERS),
+        }
+        self.info = ModelInfo(
+            name=name,
+            identity=json.dumps(identity, sort_keys=True),
+            precision="server",
+            length_unit="words",
+            questions=frozenset({Complete} if dialect.route == "text" else {Complete, ScoreLabels}),
+            chat=settings.chat,
+            billed=True,
+            context=dialect.context,
+        )
+
+    @property
+    def exact_scores(self) -> bool:
+        """Whether every label gets its true log-probability, so that a fitted bias is sound."""
+        return self.dialect.route == "named-tokens" and self.dialect.whole_labels
+
+    def split(self, text: str) -> list[str]:
+        return _WORD.findall(text)
+
+    def length(self, text: str) -> int:
+        return len(text.split())
+
+    def is_plain(self, text: str) -> bool:
+        """The model's own special tokens are unknown, so this looks for the common ones."""
+        return not _SPECIAL_TOKEN.search(text)
+
+    def prepare(self, queries: Sequence[Query]) -> Job:
+        calls = [self._call(query) for query in queries]
+        allowance = Allowance([call.request for call in calls], self.settings, self.dialect)
+        return _ServerJob(allowance.limit, partial(self._run, calls, allowance))
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(self.settings)
+
+    @cached_property
+    def _cutting_window(self) -> int | None:
+        """Asked afresh, because the cure for truncation is to restart with a longer one."""
+        if not self.dialect.cuts_silently:
+            return None
+        return ollama_context(self._connection, self.info.name) or self.dialect.context
+
+    def _call(self, query: Query) -> _Call:
+        chat, question = query
+        if isinstance(question, Complete):
+            prefill = "" if self.settings.chat else question.prefill
+            request = self._writer.completion(chat, question)
+            return _Call(request, partial(_read_reply, prefill, question.stop))
+        if not isinstance(question, ScoreLabels) or question.words or self.dialect.route == "text":
+            raise UsageError(f"This server cannot answer {type(question).__name__}.")
+        if self.dialect.route == "top-logprobs":
+            return _Call(self._writer.scoring(chat), partial(_read_listed, question.labels))
+        text = chat_text(chat)
+        spellings = [spelled(label, text, self.settings.chat) for label in question.labels]
+        if not set(spellings) <= set(self.dialect.label_tokens):
+            raise UsageError("The server was probed with other labels. Probe it with these.")
+        token_ids = [self.dialect.label_tokens[spelling] for spelling in spellings]
+        return _Call(self._writer.scoring(chat, token_ids), partial(_read_named, token_ids))
+
+    def _run(self, calls: Sequence[_Call], allowance: Allowance) -> Iterator[Delivery]:
+        connection = self._connection
+
+        def ask(index: int, stopping: threading.Event) -> Iterator[Delivery]:
+            request, read = calls[index]
+            allowance.check()
+            response = read_response(connection.complete(request.body, stopping))
+            usage = response.usage(
+                self.settings.prices, generous_input(request.text, self.dialect), request.max_tokens
+            )
+            allowance.spend(usage)
+            try:
+                check_whole(request, response, self.dialect, self._cutting_window)
+                value, missing = read(response)
+            except RunStoppedError:
+                yield Delivery({}, usage)  # No answer, but billed all the same.
+                raise
+            yield Delivery({index: value}, replace(usage, missing_labels=int(missing)))
+
+        # Sorting puts requests with a common prefix side by side, while the server still has it.
+        order = sorted(range(len(calls)), key=lambda index: calls[index].request.text)
+        yield from dispatch(ask, order, self.settings.concurrency)
+
+
+def _read_reply(prefill: str, stop: Sequence[str], response: Response) -> tuple[Value, bool]:
+    text = without_reasoning(response.text)
+    end = min((text.index(mark) for mark in stop if mark and mark in text), default=None)
+    return Reply(prefill + text[:end], response.finished or end is not None), False
+
+
+def _read_listed(labels: Sequence[str], response: Response) -> tuple[Value, bool]:
+    if response.text.strip() and not response.top:  # An empty reply may come with no list.
+        raise RunStoppedError(_LOST_PROBABILITIES)
+    return listed_scores(response.top, labels)
+
+
+def _read_named(token_ids: Sequence[int], response: Response) -> tuple[Value, bool]:
+    if (scores := named_scores(response.top, token_ids)) is None:
+        raise RunStoppedError(_LOST_PROBABILITIES)
+    return scores, False

@@ -1,0 +1,155 @@
+"""The bodies of requests and replies, in each server's dialect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Chat, Complete, Usage
+from promptshear.models.matching import without_reasoning
+from promptshear.models.server.connection import Json
+from promptshear.models.server.settings import Dialect, Prices, ServerSettings
+
+_LIMIT_OPTIONS = ("max_tokens", "max_completion_tokens", "n_predict")
+_MOST_STOP_STRINGS = 4  # OpenAI's cap. All of them are applied to the reply anyway.
+_PLACEHOLDER_BELOW = -9000.0  # Servers write -9999 or less where they have no log-probability.
+
+
+class Request(NamedTuple):
+    body: Json
+    text: str  # Everything that the model reads, without the server's template.
+    max_tokens: int
+
+
+class Listed(NamedTuple):
+    token: str
+    logprob: float
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str
+    finished: bool
+    reasoned: bool
+    top: list[Listed]  # The likeliest first tokens.
+    input_tokens: int | None  # None where the server does not say.
+    output_tokens: int | None
+    cached_tokens: int
+
+    def usage(self, prices: Prices | None, input_guess: int, output_guess: int) -> Usage:
+        output = output_guess if self.output_tokens is None else self.output_tokens
+        tokens = (self.input_tokens or input_guess) + output
+        return priced(Usage(tokens, output, self.cached_tokens, calls=1), prices)
+
+
+def priced(usage: Usage, prices: Prices | None) -> Usage:
+    return replace(usage, usd=prices.cost(usage)) if prices else usage
+
+
+def chat_text(chat: Chat) -> str:
+    return "\n\n".join(message.text for message in chat)
+
+
+def own_token_limit(settings: ServerSettings) -> int | None:
+    """The limit on replies among the user's request options."""
+    limits = [settings.options.get(name) for name in _LIMIT_OPTIONS]
+    return max((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
+
+
+@dataclass(frozen=True)
+class Writer:
+    name: str
+    settings: ServerSettings
+    dialect: Dialect
+
+    def completion(self, chat: Chat, question: Complete) -> Request:
+        fields: Json = {"temperature": question.temperature}
+        if question.temperature > 0:
+            fields["seed"] = question.seed % 2**31
+            if question.top_k is not None:
+                fields["top_k"] = question.top_k
+        # A stop string would also end the reasoning that comes before the answer.
+        if question.stop and not self.dialect.reasoning_tokens:
+            fields["stop"] = list(question.stop[:_MOST_STOP_STRINGS])
+        room = question.max_tokens + self.dialect.reasoning_tokens
+        return self.request(chat, own_token_limit(self.settings) or room, fields, question.prefill)
+
+    def scoring(self, chat: Chat, token_ids: Sequence[int] = (), max_tokens: int = 1) -> Request:
+        """Ask for the named tokens' log-probabilities or, with none named, the likeliest's."""
+        request = self.request(chat, max_tokens, {"temperature": 0})
+        size = self.dialect.top_size
+        if size:
+            chat_fields = {"logprobs": True, "top_logprobs": size}
+            request.body.update(chat_fields if self.settings.chat else {"logprobs": size})
+        if token_ids:
+            request.body.update(logprob_token_ids=list(token_ids), return_tokens_as_token_ids=True)
+        return request
+
+    def request(self, chat: Chat, max_tokens: int, fields: Json, prefill: str = "") -> Request:
+        text = chat_text(chat)
+        if self.settings.chat:
+            content: Json = {"messages": [{"role": m.role, "content": m.text} for m in chat]}
+        else:
+            text += prefill
+            content = {"prompt": text}
+        max_tokens = max(max_tokens, self.dialect.least_tokens)
+        body = {
+            "model": self.name,
+            **content,
+            **{name: value for name, value in fields.items() if name not in self.dialect.refused},
+            **{k: v for k, v in self.settings.options.items() if k not in _LIMIT_OPTIONS},
+            self.dialect.limit_field: max_tokens,
+        }
+        return Request(body, text, max_tokens)
+
+
+def read_response(reply: Json) -> Response:
+    try:
+        return _read(reply)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise RunStoppedError(
+            "The server's reply is not in OpenAI's format. Check --base-url."
+        ) from None
+
+
+def _read(reply: Json) -> Response:
+    choice = reply["choices"][0]
+    if choice.get("finish_reason") in ("error", "abort"):
+        raise RunStoppedError("The server failed in the middle of a reply. See its log.")
+    message = choice.get("message") or {"content": choice["text"]}
+    text = message.get("content") or ""
+    if isinstance(text, list):
+        text = "".join(part.get("text", "") for part in text)
+    usage = reply.get("usage") or {}
+    cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+    input_tokens = int(usage.get("prompt_tokens") or 0)
+    # Some services count hidden reasoning only in the total.
+    output_tokens = max(
+        int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - input_tokens
+    )
+    return Response(
+        text=text,
+        finished=choice.get("finish_reason") != "length",
+        reasoned=bool(
+            message.get("reasoning_content")
+            or message.get("reasoning")
+            or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            or without_reasoning(text) != text
+        ),
+        top=_first_tokens(choice.get("logprobs") or {}),
+        input_tokens=input_tokens or None,
+        output_tokens=output_tokens if input_tokens else None,
+        cached_tokens=min(cached, input_tokens),
+    )
+
+
+def _first_tokens(logprobs: Json) -> list[Listed]:
+    if positions := logprobs.get("content"):  # Chat's shape, which llama.cpp uses everywhere.
+        pairs = [(e["token"], e["logprob"]) for e in positions[0].get("top_logprobs") or []]
+    else:
+        pairs = list(((logprobs.get("top_logprobs") or [{}])[0] or {}).items())
+    return [
+        Listed(str(token), float(logprob))
+        for token, logprob in pairs
+        if logprob is not None and logprob > _PLACEHOLDER_BELOW
+    ]
