@@ -50,12 +50,14 @@ Signal = Literal["mask", "gradient-norm", "input-x-gradient", "attention-first",
 class Attribute:
     """Answered by one number per character of the chat's template spans: what it contributes.
 
-    The quantity explained is the sum of the labels' scores times `weights`. A token's number is
-    spread evenly over its characters, so that any unit of text can be summed.
+    `examples` are that chat filled with rows. The quantity explained is the sum, over examples
+    and labels, of score times weight. A token's number is spread evenly over its characters, so
+    that any unit of text can be summed.
     """
 
+    examples: tuple[Chat, ...]
     labels: tuple[str, ...]
-    weights: tuple[float, ...]
+    weights: tuple[tuple[float, ...], ...]
     signal: Signal
 
 

@@ -1,0 +1,93 @@
+"""What each character of a prompt contributes to its labels' scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from promptshear.models.base import Attribute, Chat, Floats, Signal
+from promptshear.models.local.encoding import Encoder
+from promptshear.models.local.network import Network
+from promptshear.models.local.reading import Reading
+
+
+def attribute(network: Network, encoder: Encoder, reading: Reading, question: Attribute) -> Floats:
+    by_node = _by_node(network, reading, np.ravel(question.weights), question.signal)
+    # A node that examples share holds the sum over all of them, so it is counted once.
+    by_node /= np.maximum(np.bincount(np.concatenate(reading.paths), minlength=len(by_node)), 1)
+    return np.sum(
+        [
+            _by_template_character(encoder, chat, by_node[path].tolist())
+            for chat, path in zip(question.examples, reading.paths, strict=True)
+        ],
+        axis=0,
+        dtype=np.float32,
+    )
+
+
+def _by_node(network: Network, reading: Reading, weights: Floats, signal: Signal) -> Floats:
+    forest = reading.forest
+    chunk = network.chunk(forest, 0, len(forest))
+    reads = np.unique(reading.nodes)
+    columns = None if reading.needs_normaliser else np.unique(reading.targets)
+    assert network.head
+    network.head.choose(None if columns is None else network.tensor(columns))
+
+    def objective() -> Tensor:
+        logits = network.forward(chunk, forest.tokens, forest.depths, reads)
+        if columns is None:
+            logits = logits.log_softmax(-1)
+        targets = reading.targets if columns is None else np.searchsorted(columns, reading.targets)
+        picked = logits[np.searchsorted(reads, reading.nodes), targets]
+        return picked @ torch.from_numpy(weights[reading.owners]).to(picked)
+
+    if signal == "mask":
+        chunk.key_bias = torch.zeros(len(forest), device=network.device, requires_grad=True)
+        return np.array(torch.autograd.grad(objective(), chunk.key_bias)[0].cpu())
+    if signal in ("attention-first", "attention-all"):
+        layers: list[Floats] = []
+        chunk.observer = lambda *call: layers.append(_attention_received(reading, *call))
+        objective()
+        return layers[0] if signal == "attention-first" else np.sum(layers, axis=0)
+    embedded: list[Tensor] = []
+    with network.model.get_input_embeddings().register_forward_hook(
+        lambda _module, _inputs, output: embedded.append(output.requires_grad_())
+    ):
+        gradient = torch.autograd.grad(objective(), embedded[0])[0][0].float()
+    if signal == "gradient-norm":
+        return np.array(gradient.norm(dim=-1).cpu())
+    return np.array((gradient * embedded[0][0].detach()).sum(-1).cpu())
+
+
+def _attention_received(
+    reading: Reading, query: Tensor, key: Tensor, scale: float | None
+) -> Floats:
+    """The attention that each example's answer position pays to each of its tokens."""
+    key = key.repeat_interleave(query.shape[1] // key.shape[1], dim=1)
+    received = np.zeros(len(key), np.float32)
+    for path in reading.paths:
+        reader = np.intersect1d(path, reading.nodes)[0]
+        scores = torch.einsum("hd,thd->ht", query[reader].float(), key[path].float())
+        received[path] += (
+            (scores * (scale or key.shape[-1] ** -0.5)).softmax(-1).mean(0).cpu().numpy()
+        )
+    return received
+
+
+def _by_template_character(encoder: Encoder, chat: Chat, by_token: Sequence[float]) -> Floats:
+    text, offsets = encoder.encode_with_offsets(chat)
+    by_character = np.zeros(len(text))
+    for (start, end), value in zip(offsets, by_token, strict=False):
+        by_character[start:end] += value / max(end - start, 1)
+    pieces = []
+    cursor = 0
+    for span in (span for message in chat for span in message.spans):
+        # A chat template may trim a message, and adds text of its own between messages.
+        core = span.text.strip()
+        found = max(text.find(core, cursor), cursor)
+        cursor = found + len(core)
+        if span.kind == "template":
+            start = found - (len(span.text) - len(span.text.lstrip())) * bool(core)
+            pieces.append(by_character.take(np.arange(len(span.text)) + start, mode="clip"))
+    return np.concatenate(pieces)

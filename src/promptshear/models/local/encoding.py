@@ -1,0 +1,154 @@
+"""Chats as token ids, exactly as a plain call to the tokenizer would give them."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from jinja2 import TemplateError
+from tokenizers import Tokenizer
+
+from promptshear.errors import UsageError
+from promptshear.models.base import Chat
+from promptshear.models.local.forest import Ints
+
+_ROW_MARK = "\ue000{}\ue001"  # Private-use characters, which no template rewrites.
+_ROW_MARKS = re.compile("\ue000([0-9]+)\ue001")
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, *, chat: bool, masked: bool) -> None:
+        self.tokenizer = tokenizer
+        self.chat = chat
+        self.masked = masked
+        self._backend: Tokenizer = tokenizer.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        added = self._backend.get_added_tokens_decoder()
+        self._special_ids = {token.content: i for i, token in added.items() if token.special}
+        longest_first = sorted(self._special_ids, key=len, reverse=True)
+        self._special = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def is_plain(self, text: str) -> bool:
+        return not self._special.search(text)
+
+    def ids(self, text: str) -> list[int]:
+        return self._backend.encode(text, add_special_tokens=False).ids
+
+    def split(self, text: str) -> list[str]:
+        # Tokens that share a character stay together, so that every piece is valid text.
+        offsets = self._backend.encode(text, add_special_tokens=False).offsets
+        cuts = sorted({0, len(text), *(end for start, end in offsets if end > start)})
+        return [text[start:end] for start, end in pairwise(cuts)]
+
+    def render(self, chat: Chat) -> str:
+        """The text that the model reads."""
+        return self._render(chat, None)
+
+    def encode(self, chats: Sequence[Chat], suffix: str = "") -> list[Ints]:
+        texts = [self.render(chat) + suffix for chat in chats]
+        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=not self.chat)
+        return [
+            np.array(self._single_start(ids), np.int64)
+            for chat, encoding in zip(chats, encodings, strict=True)
+            for ids in [encoding.ids if self._rows_are_plain(chat) else self._guard(chat, suffix)]
+        ]
+
+    def encode_with_offsets(self, chat: Chat) -> tuple[str, list[tuple[int, int]]]:
+        """The rendered text and where each token lies in it."""
+        text = self.render(chat)
+        encoding = self._backend.encode(text, add_special_tokens=not self.chat)
+        doubled = len(encoding.ids) - len(self._single_start(encoding.ids))
+        return text, encoding.offsets[doubled:]
+
+    @cached_property
+    def whole_words(self) -> dict[int, str]:
+        """Tokens that spell a word by themselves where a label would stand."""
+        texts = self._backend.decode_batch([[i] for i in range(self._backend.get_vocab_size())])
+        words = sorted({word for text in texts if (word := text.strip()).isalpha()})
+        lead = "\n" if self.chat else "a "
+        skip = len(self.ids(lead.rstrip(" ")))
+        spelt = self._backend.encode_batch_fast([lead + w for w in words], add_special_tokens=False)
+        return {e.ids[-1]: w for w, e in zip(words, spelt, strict=True) if len(e.ids) == skip + 1}
+
+    def _render(self, chat: Chat, rows: list[str] | None) -> str:
+        """Given `rows`, row text is moved there and marks stand in for it."""
+        texts = []
+        for message in chat:
+            pieces = []
+            for span in message.spans:
+                if span.kind == "mask":
+                    pieces.append(self._mask(pieces[-1] if pieces else ""))
+                elif span.kind == "row" and rows is not None:
+                    pieces.append(_ROW_MARK.format(len(rows)))
+                    rows.append(span.text)
+                else:
+                    pieces.append(span.text)
+            texts.append("".join(pieces))
+        if self.chat:
+            return self._through_template(chat, texts)
+        text = "\n\n".join(texts)
+        return text + self._mask(text) if self.masked and not self._has_mask(chat) else text
+
+    def _through_template(self, chat: Chat, texts: list[str]) -> str:
+        messages = [{"role": m.role, "content": text} for m, text in zip(chat, texts, strict=True)]
+        try:
+            rendered: str = self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        except TemplateError as error:
+            raise UsageError(
+                f"The model's chat template refused the messages ({error}). Put the whole prompt "
+                "in --prompt, or use --no-chat-template."
+            ) from error
+        return rendered
+
+    def _mask(self, before: str) -> str:
+        if not self.masked:
+            raise UsageError(
+                "{mask} needs a masked model. Remove it; the label follows the prompt."
+            )
+        space = "" if before[-1:].isspace() or not before else " "
+        return f"{space}{self.tokenizer.mask_token}"
+
+    def _has_mask(self, chat: Chat) -> bool:
+        return any(
+            span.kind == "mask"
+            or (span.kind == "template" and self.tokenizer.mask_token in span.text)
+            for message in chat
+            for span in message.spans
+        )
+
+    def _rows_are_plain(self, chat: Chat) -> bool:
+        return all(self.is_plain(s.text) for m in chat for s in m.spans if s.kind == "row")
+
+    def _guard(self, chat: Chat, suffix: str) -> list[int]:
+        """Encode so that special tokens count in the template but are spelt out in rows."""
+        rows: list[str] = []
+        pieces = self._special.split(self._render(chat, rows) + suffix)
+        ids: list[int] = []
+        for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
+            if piece in self._special_ids:
+                ids.append(self._special_ids[piece])
+                continue
+            text = _ROW_MARKS.sub(lambda mark: rows[int(mark[1])], piece)
+            if self.masked and following == self.tokenizer.mask_token:
+                text = text.rstrip(" ")
+            ids += self._literal.encode(text, add_special_tokens=False).ids
+        if self.chat:
+            return ids
+        sample = self._backend.encode("a")
+        own = [i for i, added in enumerate(sample.special_tokens_mask) if not added]
+        return sample.ids[: own[0]] + ids + sample.ids[own[-1] + 1 :]
+
+    @cached_property
+    def _literal(self) -> Tokenizer:
+        literal = Tokenizer.from_str(self._backend.to_str())
+        literal.encode_special_tokens = True
+        return literal
+
+    def _single_start(self, ids: list[int]) -> list[int]:
+        """A prompt that spells out its own start token must not get a second."""
+        return ids[1:] if not self.chat and ids[:2] == [self.tokenizer.bos_token_id] * 2 else ids

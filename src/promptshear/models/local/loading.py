@@ -1,0 +1,110 @@
+"""Fetch a model's files, and say plainly why when that fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import constants as hub_constants
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
+from transformers.utils import cached_file
+
+from promptshear.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's configuration and tokenizer. Its weights load only when asked for."""
+
+    name: str
+    config: Any
+    tokenizer: Any
+    revision: str
+
+    @classmethod
+    def find(cls, name: str) -> "Checkpoint":
+        transformers.logging.set_verbosity_error()
+        hub_constants.HF_HUB_DISABLE_TELEMETRY = True
+        with _explained(name):
+            folder = Path(cached_file(name, "config.json")).parent
+            # Code that ships with a model is never run.
+            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        known = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() | MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
+        if config.is_encoder_decoder or config.model_type not in known:
+            raise UsageError(
+                f"{name} is a {config.model_type} model. Choose a causal or masked language model."
+            )
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise UsageError(f"{name} has no fast tokenizer. Choose a model with a tokenizer.json.")
+        revision = _fingerprint(folder) if Path(name).is_dir() else folder.name
+        return cls(name, config, tokenizer, revision)
+
+    @property
+    def masked(self) -> bool:
+        is_decoder = getattr(self.config, "is_decoder", False)
+        return self.config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not is_decoder
+
+    @property
+    def context(self) -> int | None:
+        positions: int | None = getattr(
+            self.config.get_text_config(), "max_position_embeddings", None
+        )
+        if self.masked and positions:
+            # Some encoders spend their first positions on padding.
+            offset = self.config.pad_token_id + 1 if "roberta" in self.config.model_type else 0
+            return int(min(positions - offset, self.tokenizer.model_max_length))
+        return positions if positions and positions > 0 else None
+
+    def load(self, dtype: torch.dtype, device: torch.device) -> Any:
+        kind = (
+            transformers.AutoModelForMaskedLM if self.masked else transformers.AutoModelForCausalLM
+        )
+        with _explained(self.name):
+            model, report = kind.from_pretrained(
+                self.name, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise UsageError(
+                f"{self.name} has no weights for {missing[0]}, so its answers would be random. "
+                "Choose a model that was saved with its language-modelling head."
+            )
+        return model.to(device).eval().requires_grad_(False)
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def _fingerprint(folder: Path) -> str:
+    """Tell a changed folder from a moved one without reading gigabytes."""
+    digest = sha256()
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".jinja", ".safetensors", ".bin"):
+            size = path.stat().st_size
+            digest.update(f"{path.name}{size}".encode())
+            with path.open("rb") as file:
+                for offset in range(0, size, max(size // 512, 4096)):
+                    file.seek(offset)
+                    digest.update(file.read(4096))
+    return digest.hexdigest()[:40]
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UsageError(
+            f"Could not load the model {name}: {reason}\nGive a Hugging Face name or a model's "
+            "folder. A gated model needs `hf auth login`, a first download needs the network, and "
+            "a server's model needs --base-url."
+        ) from error

@@ -1,0 +1,231 @@
+"""Run a stock model over a forest: fast where that is provably right, else plainly."""
+
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from promptshear.models.local import attention, kernels
+from promptshear.models.local.attention import SequenceChunk, TreeChunk
+from promptshear.models.local.forest import Forest, Ints, lay_side_by_side, merge
+from promptshear.models.local.head import Head, LastFeedForward, read_positions
+from promptshear.models.local.lanes import in_lanes, lane_count
+from promptshear.models.local.loading import Checkpoint
+
+_CHUNK_TOKENS = {"cpu": 512, "cuda": 8192}
+_SIZE_STEP = 32
+_CHUNK_LOGITS = 2**25
+_WINDOW_SETTINGS = ("sliding_window", "attention_chunk_size", "window_size", "local_attention")
+_FINAL_NORMS = ("ln_f", "norm", "final_layer_norm", "final_layernorm")
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+
+
+class Network:
+    def __init__(self, checkpoint: Checkpoint, dtype: torch.dtype, device: torch.device) -> None:
+        self.masked = checkpoint.masked
+        self.device = device
+        self.dtype = dtype
+        self.chunk_tokens = _CHUNK_TOKENS.get(device.type, 2048)
+        self.fast_length = 0.0  # Longer sequences take the plain path.
+        self._windows: list[int | None] = []
+        # The head keeps the precision it was saved in, so the model is narrowed after loading.
+        saved_wide = checkpoint.config.dtype in (None, torch.float32)
+        self.model: Any = checkpoint.load(torch.float32 if saved_wide else dtype, device)
+        self._stock_attention = self.model.config._attn_implementation
+        self.vocabulary = len(self.model.get_output_embeddings().weight)
+        self.head: Head | None = None
+        samples = self._samples(checkpoint)
+        expected = torch.cat([self._run(ids[None])[0, -2:] for ids in samples])
+        if not self._adapts(samples, expected):
+            self.model, self.head = checkpoint.load(dtype, device), None
+        elif self._shares_safely(samples, expected):
+            self.fast_length = self._longest_checked()
+
+    def logits(
+        self, forest: Forest, reads: Ints, columns: Ints | None
+    ) -> Iterator[tuple[Ints, Tensor]]:
+        """Yield the sorted `reads`, a few at a time, with their float32 logits."""
+        if self.head:
+            self.head.choose(None if columns is None else self.tensor(columns))
+        if forest.longest > self.fast_length:
+            yield from self._plain(forest, reads, columns)
+            return
+        lanes = lane_count(self.device)
+        most_reads = max(1, _CHUNK_LOGITS // (self.vocabulary if columns is None else len(columns)))
+        self.use_attention(attention.NAME)
+        passes = in_lanes(self._passes(forest, reads, most_reads, lanes), lanes)
+        yield from ((own, logits) for own, logits in passes if len(own))
+
+    def _passes(
+        self, forest: Forest, reads: Ints, most_reads: int, lanes: int
+    ) -> Iterator[Callable[[], tuple[Ints, Tensor]]]:
+        # Equal chunks, as many for each lane, finish together.
+        rounds = math.ceil(len(forest) / (self.chunk_tokens * lanes))
+        size = math.ceil(len(forest) / (rounds * lanes * _SIZE_STEP)) * _SIZE_STEP
+        chunk, start = None, 0
+        while start < len(forest):
+            stop = min(start + size, len(forest))
+            first = int(np.searchsorted(reads, start))
+            if first + most_reads < len(reads):
+                stop = min(stop, int(reads[first + most_reads]))
+            if self.masked:
+                stop = int(forest.ends[stop - 1])
+            chunk = self.chunk(forest, start, stop, chunk)
+            own = reads[first : np.searchsorted(reads, stop)]
+            yield partial(self._read_chunk, chunk, forest, slice(start, stop), own)
+            start = stop
+
+    def _read_chunk(
+        self, chunk: TreeChunk | SequenceChunk, forest: Forest, nodes: slice, reads: Ints
+    ) -> tuple[Ints, Tensor]:
+        # A chunk inside a long prefix has nothing to read, but some layers need a row.
+        positions = reads - nodes.start if len(reads) else np.zeros(1, np.int64)
+        with contextlib.closing(chunk), torch.inference_mode():
+            return reads, self.forward(chunk, forest.tokens[nodes], forest.depths[nodes], positions)
+
+    def chunk(
+        self, forest: Forest, start: int, stop: int, previous: Any = None
+    ) -> TreeChunk | SequenceChunk:
+        if self.masked:
+            return SequenceChunk(forest, start, stop)
+        return TreeChunk(forest, start, stop, previous, self.device)
+
+    def forward(self, plan: attention.Plan, tokens: Ints, depths: Ints, positions: Ints) -> Tensor:
+        """One fast pass over packed tokens, giving the logits at `positions`."""
+        self.use_attention(attention.NAME)
+        read_positions.set(self.tensor(positions))
+        embeddings = getattr(self.model.base_model, "embeddings", None)
+        padding = getattr(embeddings, "padding_idx", None)
+        offset = padding + 1 if self.masked and padding is not None else 0
+        with attention.following(plan) as seen:
+            logits = self._run(tokens[None], position_ids=self.tensor(depths + offset)[None])
+        self._windows = seen.windows
+        return logits[0]
+
+    def use_attention(self, name: str | None = None) -> None:
+        """Switch to a registered attention, by default the model's own."""
+        name = name or self._stock_attention
+        if self.model.config._attn_implementation != name:
+            self.model.set_attn_implementation(name)
+
+    def tensor(self, array: Ints) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def _run(self, ids: Ints, **options: Any) -> Tensor:
+        if not self.masked:
+            options["use_cache"] = False
+        return self.model(input_ids=self.tensor(ids), **options).logits.float()
+
+    def _plain(
+        self, forest: Forest, reads: Ints, columns: Ints | None
+    ) -> Iterator[tuple[Ints, Tensor]]:
+        """One stock forward pass for each path from a root to a leaf."""
+        self.use_attention()
+        path, start = np.empty(0, np.int64), 0
+        for leaf in np.flatnonzero(forest.ends == np.arange(1, len(forest) + 1)):
+            path = np.concatenate([forest.ancestors(start, path), np.arange(start, leaf + 1)])
+            own = reads[np.searchsorted(reads, start) : np.searchsorted(reads, leaf + 1)]
+            start = leaf + 1
+            if not len(own):
+                continue
+            positions = self.tensor(forest.depths[own])
+            read_positions.set(positions)
+            with torch.inference_mode():
+                logits = self._run(forest.tokens[path][None])[0]
+                if not self.head:
+                    logits = logits[positions][:, slice(None) if columns is None else columns]
+            yield own, logits
+
+    def _samples(self, checkpoint: Checkpoint) -> list[Ints]:
+        texts = ["The cat sat on the mat and slept.", "The cat sat by a door, then it left home."]
+        return [np.array(checkpoint.tokenizer(text)["input_ids"], np.int64) for text in texts]
+
+    def _adapts(self, samples: list[Ints], expected: Tensor) -> bool:
+        """Swap in the lighter layers, and check that the plain path still gives the same."""
+        try:
+            self.head = Head(self.model.get_output_embeddings())
+            original = self.model.get_output_embeddings()
+            name = next(n for n, module in self.model.named_modules() if module is original)
+            self.model.set_submodule(name, self.head)
+            self._narrow()
+            if kernels.can_pack(self.device, self.dtype):
+                kernels.speed_up(self.model.base_model)
+            self._thin_last_layer()
+            return self._close(self._sample_logits(samples), expected)
+        except Exception:  # An architecture may use its layers in any way, and so fail in any way.
+            return False
+
+    def _narrow(self) -> None:
+        """Cast to the working precision, but for the last norm, whose rounding biases every label."""
+        body = self.model.base_model
+        norms = {
+            name: copy.deepcopy(m) for name, m in body.named_children() if name in _FINAL_NORMS
+        }
+        if self.model.dtype != self.dtype:
+            for parameter in self.model.parameters():  # Buffers, such as RoPE's, stay wide.
+                parameter.data = parameter.data.to(self.dtype)
+        for name, norm in norms.items():
+            norm.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+            setattr(body, name, norm)
+
+    def _thin_last_layer(self) -> None:
+        stacks = [m for m in self.model.base_model.children() if isinstance(m, nn.ModuleList)]
+        block = getattr(stacks[0][-1], "mlp", None) if len(stacks) == 1 else None
+        if type(block).__name__.endswith("MLP"):
+            stacks[0][-1].mlp = LastFeedForward(block)
+
+    def _shares_safely(self, samples: list[Ints], expected: Tensor) -> bool:
+        """Packed sequences must match the stock model, and must not affect each other."""
+        self.fast_length = np.inf
+        with contextlib.suppress(Exception):
+            packed = self._sample_logits(samples)
+            layers = self.model.config.get_text_config().num_hidden_layers
+            if (
+                len(self._windows) == layers
+                and self._close(packed, expected)
+                and self._isolates(samples)
+            ):
+                return True
+        self.fast_length = 0
+        return False
+
+    def _isolates(self, samples: list[Ints]) -> bool:
+        """A recurrent or convolutional layer lets one sequence leak into the next."""
+        first, second = samples
+        outcomes = []
+        for neighbour in (first, first[::-1]):
+            forest, paths = lay_side_by_side([neighbour, second])
+            outcomes.append(next(self.logits(forest, paths[1], np.arange(64)))[1])
+        return bool(torch.allclose(*outcomes, rtol=0, atol=1e-6))
+
+    def _sample_logits(self, samples: list[Ints]) -> Tensor:
+        forest, paths = lay_side_by_side(samples) if self.masked else merge(samples)[:2]
+        wanted = np.concatenate([path[-2:] for path in paths])
+        reads = np.sort(wanted)
+        columns = np.arange(min(self.vocabulary, 2000))
+        logits = torch.cat([part for _, part in self.logits(forest, reads, columns)])
+        return logits[np.searchsorted(reads, wanted)]
+
+    def _close(self, logits: Tensor, expected: Tensor) -> bool:
+        expected = expected[:, : logits.shape[1]]
+        logits, expected = (t - t.mean(-1, keepdim=True) for t in (logits, expected))
+        return bool((logits - expected).norm() <= _TOLERANCE[self.dtype] * expected.norm())
+
+    def _longest_checked(self) -> float:
+        """Short samples cannot show a window that attention is not told of, or stretched RoPE."""
+        config = self.model.config.get_text_config()
+        honoured = [] if self.masked else self._windows
+        limits = [getattr(config, name, None) for name in _WINDOW_SETTINGS]
+        limits = [
+            n // 2 if self.masked else n for n in limits if isinstance(n, int) and n not in honoured
+        ]
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":
+            limits.append(rope.get("original_max_position_embeddings", 0))
+        return min((limit for limit in limits if limit), default=np.inf)

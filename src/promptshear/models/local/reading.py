@@ -1,0 +1,111 @@
+"""Plan which logits a batch of label questions reads, and add them up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from promptshear.models.base import Chat, Floats, ScoreLabels
+from promptshear.models.local.encoding import Encoder
+from promptshear.models.local.forest import Forest, Ints, lay_side_by_side, merge
+from promptshear.models.local.network import Network
+from promptshear.models.local.spelling import Speller
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Entry `i` adds the log-probability of `targets[i]` at `nodes[i]` to score `owners[i]`."""
+
+    forest: Forest
+    nodes: Ints
+    targets: Ints
+    owners: Ints
+    sizes: list[int]  # How many scores each chat has.
+    paths: list[Ints]  # The nodes of each chat's own tokens.
+    # When every score of a chat is read at one node, the softmax's normaliser cancels.
+    needs_normaliser: bool
+
+    def scores(self, network: Network) -> list[Floats]:
+        order = np.argsort(self.nodes, kind="stable")
+        nodes, targets = self.nodes[order], self.targets[order]
+        columns = None
+        if not self.needs_normaliser:
+            columns = np.flatnonzero(np.bincount(targets))
+            targets = np.searchsorted(columns, targets)
+        entries = np.empty(len(nodes))
+        for reads, logits in network.logits(self.forest, np.unique(nodes), columns):
+            if self.needs_normaliser:
+                logits = logits.log_softmax(-1)
+            own = slice(*np.searchsorted(nodes, [reads[0], reads[-1] + 1]))
+            picked = logits[np.searchsorted(reads, nodes[own]), targets[own]]
+            entries[order[own]] = picked.cpu().numpy()
+        totals = np.bincount(self.owners, entries, sum(self.sizes)).astype(np.float32)
+        return np.split(totals, np.cumsum(self.sizes)[:-1])
+
+
+def plan_reading(
+    encoder: Encoder, speller: Speller, chats: Sequence[Chat], questions: Sequence[ScoreLabels]
+) -> Reading:
+    contexts = encoder.encode(chats)
+    sizes = [len(question.labels) + len(question.words) for question in questions]
+    firsts = np.cumsum(sizes) - sizes
+    if encoder.masked:
+        return _plan_masked(encoder, speller, contexts, questions, sizes, firsts)
+    spellings = [speller.after(*pair) for pair in zip(contexts, questions, strict=True)]
+    sequences = [
+        np.concatenate([context[: len(context) - spelling.retracted], spelling.lead])
+        for context, spelling in zip(contexts, spellings, strict=True)
+    ]
+    forest, paths, tails = merge(sequences, [spelling.tail for spelling in spellings])
+    nodes = [
+        np.where(spelling.sources < 0, path[-1], tail + spelling.sources)
+        for spelling, path, tail in zip(spellings, paths, tails, strict=True)
+    ]
+    return Reading(
+        forest,
+        np.concatenate(nodes),
+        np.concatenate([spelling.targets for spelling in spellings]),
+        np.concatenate([s.owners + first for s, first in zip(spellings, firsts, strict=True)]),
+        sizes,
+        paths,
+        needs_normaliser=any(len(spelling.tail) for spelling in spellings),
+    )
+
+
+def _plan_masked(
+    encoder: Encoder,
+    speller: Speller,
+    contexts: list[Ints],
+    questions: Sequence[ScoreLabels],
+    sizes: list[int],
+    firsts: Ints,
+) -> Reading:
+    """Labels of one length share a sequence, which has a mask for each of their tokens."""
+    mask = encoder.tokenizer.mask_token_id
+    sequences, places, targets, owners, first_sequences = [], [], [], [], []
+    several = False
+    for context, question, first in zip(contexts, questions, firsts, strict=True):
+        place = int(np.flatnonzero(context == mask)[0])
+        spelling = speller.at_mask(context[:place], question)
+        lengths = np.bincount(spelling.owners)[spelling.owners]
+        several |= bool(lengths.max() > 1)
+        first_sequences.append(len(sequences))
+        for length in np.unique(lengths):
+            own = lengths == length
+            sequences.append(np.insert(context, place, [mask] * (length - 1)))
+            places.append(place + np.arange(own.sum()) % length)
+            targets.append(spelling.targets[own])
+            owners.append(spelling.owners[own] + first)
+    # Sequences of one length are attended to together.
+    order = np.argsort([len(sequence) for sequence in sequences], kind="stable")
+    forest, sorted_paths = lay_side_by_side([sequences[i] for i in order])
+    paths = [sorted_paths[rank] for rank in np.argsort(order)]
+    return Reading(
+        forest,
+        np.concatenate([path[place] for path, place in zip(paths, places, strict=True)]),
+        np.concatenate(targets),
+        np.concatenate(owners),
+        sizes,
+        [paths[i] for i in first_sequences],
+        needs_normaliser=several,
+    )
