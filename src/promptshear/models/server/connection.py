@@ -24,9 +24,7 @@ RATE_LIMIT_PATIENCE = 120.0  # Seconds in which no request at all gets through.
 REPLY_TIMEOUT = 600.0  # A local server queues what it cannot run at once.
 CONNECT_TIMEOUT = 5.0
 
-_NO_QUOTA = re.compile(
-    r"insufficient.(quota|credit|balance|funds)|current quota|hard.limit|credit balance", re.I
-)
+_NO_QUOTA = re.compile(r"insufficient.(quota|credit|balance|funds)|hard.limit|credit balance", re.I)
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|maximum model length|(prompt|input) is too long", re.I
 )
@@ -60,7 +58,6 @@ class Connection:
             default_query=dict(parse_qsl(address.query)),
             api_key="unset",  # The real key is added past the SDK, and so past its logs.
             max_retries=0,  # Its waits cannot be interrupted, and it retries an empty quota.
-            timeout=openai.Timeout(REPLY_TIMEOUT, connect=CONNECT_TIMEOUT),
             http_client=openai.DefaultHttpxClient(
                 follow_redirects=False,
                 trust_env=not settings.is_local,
@@ -77,7 +74,7 @@ class Connection:
         for attempt in count():
             wait = min(FIRST_WAIT * 2 ** min(attempt, 10), LONGEST_WAIT) * random.uniform(0.5, 1)
             try:
-                reply = self._send(self._base + path, body)
+                reply = self._send(self._base + path, body, REPLY_TIMEOUT)
                 if not reply.get("choices"):
                     raise self._failure(502, json.dumps(reply))
                 break
@@ -97,18 +94,19 @@ class Connection:
         """Ask a free route that the server may lack. Native routes lie beside /v1, not under it."""
         base = self._base.removesuffix("/v1") if native else self._base
         try:
-            return self._send(base + path, body, timeout=CONNECT_TIMEOUT)
+            return self._send(base + path, body, CONNECT_TIMEOUT)
         except PromptshearError:
             return {}
 
-    def _send(self, url: str, body: Json | None, **options: Any) -> Json:
+    def _send(self, url: str, body: Json | None, seconds: float) -> Json:
         import openai
 
+        options = openai.RequestOptions(timeout=openai.Timeout(seconds, connect=CONNECT_TIMEOUT))
         try:
             if body is None:
-                raw = self._client.get(url, cast_to=bytes, options={**options})
+                raw = self._client.get(url, cast_to=bytes, options=options)
             else:
-                raw = self._client.post(url, cast_to=bytes, body=body, options={**options})
+                raw = self._client.post(url, cast_to=bytes, body=body, options=options)
         except openai.APIStatusError as error:
             response = error.response
             failure = self._failure(response.status_code, response.text, response.headers)

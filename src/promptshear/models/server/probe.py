@@ -14,6 +14,7 @@ from promptshear.models.server.keys import is_openai
 from promptshear.models.server.native import declared_context, ollama_context, vllm_tokens
 from promptshear.models.server.scores import (
     begins_with_label,
+    lists_a_label,
     named_scores,
     share_first_token,
     spelled,
@@ -59,7 +60,7 @@ def probe(
         prober.find_context()
         if labels:
             prober.find_top_size()
-        replies = prober.sample(chats[:_SAMPLES] or [_GREETING], read_replies=bool(labels))
+        replies = prober.sample(chats[:_SAMPLES] or [_GREETING], labels)
         if labels:
             prober.choose_route(replies, labels)
     except RefusedRequestError as error:
@@ -83,6 +84,10 @@ def probe_limit(settings: ServerSettings, chats: Sequence[Chat] = ()) -> Usage:
 
 def _sample_tokens(settings: ServerSettings) -> int:
     return max(own_token_limit(settings) or _SAMPLE_TOKENS, *_LEAST_TOKENS)
+
+
+def _reply_size(response: Response) -> int:
+    return response.output_tokens or len(response.text) // 2
 
 
 def _is_structured(response: Response) -> bool:
@@ -143,16 +148,15 @@ class _Prober:
                     self._learn(top_size=size, least_tokens=least)
                     return
 
-    def sample(self, chats: Sequence[Chat], read_replies: bool) -> list[Response]:
+    def sample(self, chats: Sequence[Chat], labels: Sequence[str]) -> list[Response]:
         """Send the user's own prompt, and learn how its tokens are counted and its replies run."""
         # Without labels to look for, a reply's start shows all that matters: whether it reasons.
-        room = _sample_tokens(self.settings) if read_replies else max(_LEAST_TOKENS)
-        may_extend = read_replies and own_token_limit(self.settings) is None
+        room = _sample_tokens(self.settings) if labels else max(_LEAST_TOKENS)
         responses = []
         for chat in chats:
             responses.append(self._ask(self._writer().scoring(chat, max_tokens=room)))
-            if may_extend and _is_structured(responses[-1]) and not responses[-1].finished:
-                request = self._writer().scoring(chat, max_tokens=_LONG_REPLY_TOKENS)
+            if labels and self._cut_before_label(responses[-1], labels):
+                request = self._writer().scoring(chat, max_tokens=self._long_room(responses[-1]))
                 responses[-1] = self._ask(request)
                 break
         self._learn_sizes(chats, responses)
@@ -180,6 +184,18 @@ class _Prober:
             self._learn(reason="some labels begin with the same token")
         else:
             self._learn(route="top-logprobs")
+
+    def _cut_before_label(self, response: Response, labels: Sequence[str]) -> bool:
+        """Whether a reply looks like reasoning that needs more room, rather than rambling."""
+        if response.finished or own_token_limit(self.settings):
+            return False
+        near_label = begins_with_label(response.text, labels) or lists_a_label(response.top, labels)
+        return _is_structured(response) or (self.settings.chat and not near_label)
+
+    def _long_room(self, response: Response) -> int:
+        if self.dialect.context is None or response.input_tokens is None:
+            return _LONG_REPLY_TOKENS
+        return min(_LONG_REPLY_TOKENS, self.dialect.context - response.input_tokens)
 
     def _named_tokens(self, labels: Sequence[str]) -> Json | None:
         """The labels' first tokens, if they differ and the server scores tokens by name."""
@@ -216,10 +232,12 @@ class _Prober:
         tokens = sum((r.input_tokens or 0) - self.dialect.overhead_tokens for r in responses)
         if tokens > 0 and characters:
             self._learn(tokens_per_character=tokens / characters)
-        longest = max(r.output_tokens or len(r.text) // 2 for r in responses)
+        longest = max(map(_reply_size, responses))
         if any(response.reasoned for response in responses):
             self._learn(reasoning_tokens=max(_LEAST_REASONING_TOKENS, 2 * longest))
-        self._learn(reply_tokens=max(32, min(3 * longest, longest + _SAMPLE_TOKENS)))
+        else:
+            ended = [_reply_size(response) for response in responses if response.finished]
+            self._learn(reply_tokens=max(32, 3 * max(ended, default=0)))
 
     def _learn(self, **found: Any) -> None:
         self.dialect = self.dialect.model_copy(update=found)

@@ -4,15 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import combinations
 from math import exp
-from os.path import commonprefix
 
 import numpy as np
 
 from promptshear.models.base import Floats
 from promptshear.models.server.wire import Listed
 
-_FIRST_PIECE = re.compile(r"[^\W\d_]+|.|", re.DOTALL)  # No tokenizer is sure to go further.
-_SHARED_LETTERS = 4  # Labels that agree this far are likely to start with the same token.
+_LIKELY_TOKEN = re.compile(r"[^\W\d_]{1,4}|.|", re.DOTALL)  # A word's start, a digit or a sign.
 _AMBIGUOUS_SHARE = 0.1
 # "The" opens a sentence far more often than it opens "theatre".
 _SENTENCE_OPENERS = {"a", "an", "as", "he", "i", "in", "it", "no", "so", "the", "to", "we"}
@@ -56,13 +54,19 @@ def begins_with_label(reply: str, labels: Sequence[str]) -> bool:
 def share_first_token(labels: Sequence[str], tops: Sequence[Sequence[Listed]]) -> bool:
     """Whether a first token can leave the label open, by their spelling or by the lists seen."""
     for one, other in combinations(map(_plain, labels), 2):
-        shared = commonprefix([one, other])
-        pieces = [_FIRST_PIECE.findall(label)[0] for label in (one, other)]
-        if len(shared) >= _SHARED_LETTERS or shared in pieces:
+        if one.startswith(_likely_token(other)) or other.startswith(_likely_token(one)):
             return True
     fits = [(len(_labels_begun(token, labels)), exp(p)) for top in tops for token, p in top]
     ambiguous = sum(mass for count, mass in fits if count > 1)
     return ambiguous > _AMBIGUOUS_SHARE * sum(mass for count, mass in fits if count)
+
+
+def lists_a_label(top: Sequence[Listed], labels: Sequence[str]) -> bool:
+    return any(_labels_begun(token, labels) for token, _ in top)
+
+
+def _likely_token(label: str) -> str:
+    return _LIKELY_TOKEN.findall(label)[0]
 
 
 def _plain(text: str) -> str:
