@@ -1,5 +1,6 @@
 """Build tables from any reader's records."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -17,25 +18,30 @@ def assemble(records: Records, name: str, size: int) -> Iterator[Table]:
     header.add(records.header)
     rows: list[Row] = []
     numbers: list[int] = []
-    notes, empty = records.notes, 0
+    notes = records.notes
+    skipped: Counter[str] = Counter()
 
     def piece() -> Table:
         columns = tuple(header.columns.values())
         whole = [
             row if len(row) == len(columns) else dict.fromkeys(columns, "") | row for row in rows
         ]
-        skipped = [f"Skipped {counted(empty, 'empty row')} in {name}."] if empty else []
-        return Table(name, columns, whole, numbers, (*notes, *skipped))
+        counts = [f"Skipped {counted(count, kind)} in {name}." for kind, count in skipped.items()]
+        return Table(name, columns, whole, numbers, (*notes, *counts))
 
     for number, record in records.rows:
         row = _row(record, number, header)
         if not any(map(str.strip, row.values())):
-            empty += 1
+            skipped["empty row"] += 1
+            continue
+        if len(row) > 1 and tuple(row) == tuple(row.values()):  # Files joined end to end.
+            skipped["repeated header"] += 1
             continue
         # Held until now, so that the last piece can count the empty rows after it.
         if len(rows) >= size:
             yield piece()
-            rows, numbers, notes, empty = [], [], (), 0
+            rows, numbers, notes = [], [], ()
+            skipped.clear()
         rows.append(row)
         numbers.append(number)
     if not rows:

@@ -129,8 +129,17 @@ def _evident_label(table: Table, inputs: Sequence[str], required: bool) -> str |
     if len(table.columns) == 2:
         repeating = [column for column in table.columns if _repeats(table, column)]
         if len(repeating) == 1 and repeating[0] in others:
+            _check_is_header(table, repeating[0])
             return repeating[0]
     return None
+
+
+def _check_is_header(table: Table, label: str) -> None:
+    if any(loose(row[label]) == loose(label) for row in table.rows):
+        raise UsageError(
+            f"The header of {table.name} looks like a row: {quoted(label)} is also a label. Add a "
+            "first row that names the columns or, if it is the header, give --label."
+        )
 
 
 def _repeats(table: Table, column: str) -> bool:

@@ -102,7 +102,9 @@ def _label(columns: Columns) -> str:
 
 
 def _class_key(text: str) -> str:
-    key = unicodedata.normalize("NFC", loose(text))
+    """The same for `Yes`, ` yes` and `yes.`, and for `1` and `1.0`."""
+    key = loose(unicodedata.normalize("NFKC", text))
+    key = key.removesuffix(".") if key[-2:-1].isalnum() else key
     return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key
 
 

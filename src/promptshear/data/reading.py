@@ -71,6 +71,8 @@ def _file_records(path: Path) -> Records:
         if suffix == ".xlsx" or signature in _WORKBOOK_SIGNATURES:
             return workbook_records(path)
     file = TextFile(path)
+    if signature.startswith(b"```"):
+        raise UsageError(f"{path} is wrapped in a Markdown code fence. Remove the ``` lines.")
     is_json = suffix in (".json", ".jsonl", ".ndjson") or signature.startswith((b'{"', b"[{"))
     records = json_records(file) if is_json else delimited_records(file)
     if file.encoding == "cp1252":

@@ -44,7 +44,7 @@ def hold_out(
         rows_seen += sum(map(len, groups))
         quota = max(1, round(rows_seen * _TEST_SHARE))
         for group in groups:
-            if len(test) + len(group) > quota:
+            if len(test) + len(group) / 2 >= quota:  # Taking it would get no closer.
                 continue
             taken = Counter(classes[index] for index in group)
             if all(searchable[name] > count for name, count in taken.items()):

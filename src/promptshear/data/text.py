@@ -43,7 +43,10 @@ class TextFile:
             try:
                 while line := file.readline(longest + 1):
                     if "\0" in line:
-                        raise self._not_text()
+                        raise UsageError(
+                            f"{self.path} holds NUL characters, so it is not plain text. "
+                            "Remove them, or save it as UTF-8."
+                        )
                     if len(line) > longest:
                         raise UsageError(
                             f"{self.path} has a line longer than the limit of {longest:,} "
@@ -64,6 +67,8 @@ def read_prompt(path: str | PathLike[str]) -> str:
         text += line
         if len(text) > MAX_PROMPT_CHARACTERS + 1:
             break
+    if not text:
+        raise UsageError(f"{path} is empty. Write the prompt in it.")
     prompt = text.removesuffix("\n")
     check_prompt_length(prompt, str(path))
     return prompt
