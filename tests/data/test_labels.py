@@ -20,6 +20,11 @@ def test_the_commonest_spelling_wins_and_changes_are_counted():
     assert cleaned.notes == ("Respelt 3 labels in the data, such as 'spam' as 'Spam'.",)
 
 
+def test_a_tie_goes_to_the_plainest_spelling():
+    labels = ["yes.", "yes", "Yes", "\uff59\uff45\uff53", "1.0", "1"]
+    assert clean_labels(table(labels), COLUMNS)[1] == ("1", "yes")
+
+
 def test_distinct_labels_stay_distinct():
     labels = ["1.1", "1.10", "C", "C#", "C++"]
     assert clean_labels(table(labels), COLUMNS)[1] == tuple(labels)

@@ -96,6 +96,11 @@ def test_quotation_marks_in_an_unquoted_tsv_are_text(saved):
     assert [row["text"] for row in table.rows] == ['"Great" film', '"never closed', "ok"]
 
 
+def test_a_title_of_several_lines_above_a_short_table(saved):
+    table = read_table(saved("Tickets\nExported,1 March\n\nid,text,team\n1,a,b\n2,c,d\n"))
+    assert (table.columns, table.numbers) == (("id", "text", "team"), [5, 6])
+
+
 def test_spaces_after_commas_follow_the_header(saved):
     assert read_table(saved('a, b\nx, "y, z"\n')).rows == [{"a": "x", "b": "y, z"}]
     assert read_table(saved("a,b\nx, y\n")).rows == [{"a": "x", "b": " y"}]

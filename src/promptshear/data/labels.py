@@ -112,8 +112,9 @@ def _commonest(typed: Counter[str]) -> dict[str, str]:
     trimmed: Counter[str] = Counter()
     for text, count in typed.items():
         trimmed[" ".join(text.split())] += count
-    # Later entries win. Ties go to lower case, so that the order of the rows does not matter.
-    return {_class_key(text): text for text in sorted(trimmed, key=lambda t: (trimmed[t], t))}
+    # Later entries win. Ties go to the plainest, so that the order of the rows does not matter.
+    ranked = sorted(trimmed, key=lambda text: (trimmed[text], text.isascii(), -len(text), text))
+    return {_class_key(text): text for text in ranked}
 
 
 def _first_number(table: Table, label: str, text: str) -> int:

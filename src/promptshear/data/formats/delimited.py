@@ -3,7 +3,7 @@
 import csv
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import dropwhile, islice
 
 from promptshear.data.formats.grid import SAMPLE_ROWS, grid_records
 from promptshear.data.formats.records import Records
@@ -62,10 +62,10 @@ def _fit(file: TextFile, separator: str) -> float:
     if not widths:
         return 0.0
     [(width, count)] = widths.most_common(1)
-    first = next(position for position, row in enumerate(cut) if len(row) > 1)
-    below = cut[first:]
+    below = list(dropwhile(lambda row: len(row) != width, cut))
     # Under a line of one cell, only an even table shows that line to be a title.
-    if first and (len(below) < 2 or count < 0.9 * len(below) or _reads_as_prose(below, width)):
+    even = len(below) > 1 and count >= 0.9 * len(below)
+    if len(cut[0]) == 1 and (not even or _reads_as_prose(below, width)):
         return 0.0
     return count / len(cut)
 
