@@ -118,6 +118,10 @@ class Job(Protocol):
     def limit(self) -> Usage:
         """The most that running it can cost."""
 
+    @property
+    def expected(self) -> Usage:
+        """What running it will probably cost."""
+
     def run(self) -> Iterator[Delivery]:
         """Answer every query once. A local job delivers once; a server's, as replies arrive."""
 
@@ -132,6 +136,7 @@ class ModelInfo:
     chat: bool = False
     masked: bool = False
     billed: bool = False  # Every token is paid for in full, shared prefixes and final test too.
+    exact_scores: bool = True  # Every label gets its true probability, so a fitted bias is sound.
     context: int | None = None
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
 
@@ -148,6 +153,9 @@ class Model(Protocol):
 
     def is_plain(self, text: str) -> bool:
         """Whether text holds none of the model's special tokens."""
+
+    def release(self) -> None:
+        """Free what can be loaded again."""
 
     def prepare(self, queries: Sequence[Query]) -> Job:
         """Plan queries of one kind of question. Raises `ContextOverflowError` rather than cut."""

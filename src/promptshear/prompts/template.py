@@ -62,6 +62,10 @@ class Prompt:
             raise UsageError("The prompt has a <keep> that is never closed. Add </keep>.")
         return cls(_merged(parts))
 
+    @classmethod
+    def of(cls, parts: Iterable[Part]) -> "Prompt":
+        return cls(_merged(parts))
+
     def derive(self, parts: Iterable[Part], edit: str) -> "Prompt":
         return Prompt(_merged(parts), self, edit)
 

@@ -93,9 +93,9 @@ def test_first_tokens_are_judged_by_spelling_and_by_what_came_back(labels, chanc
 
 def test_scores_are_exact_only_when_each_named_token_is_a_whole_label():
     with fake_server(cheerful, "vllm", context=900) as server:
-        assert probed(server).exact_scores
+        assert probed(server).info.exact_scores
         model = probed(server, ("negative review", "positive"))
-    assert (model.dialect.route, model.exact_scores) == ("named-tokens", False)
+    assert (model.dialect.route, model.info.exact_scores) == ("named-tokens", False)
     assert model.info.context == 900
 
 

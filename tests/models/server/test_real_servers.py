@@ -29,7 +29,7 @@ def test_a_chat_is_scored_by_the_top_list(request, name):
     chats = [chat(f"Say the word {city}.", system="Reply with one word.") for city in CITIES]
     model = probed(request.getfixturevalue(name), CITIES, chats[:1], options={"max_tokens": 4})
     scores, _ = answered(model, [Query(one, ScoreLabels(CITIES)) for one in chats])
-    assert (model.dialect.route, model.exact_scores) == ("top-logprobs", False)
+    assert (model.dialect.route, model.info.exact_scores) == ("top-logprobs", False)
     assert [score.argmax() for score in scores] == [0, 1]
 
 

@@ -40,6 +40,10 @@ class LocalJob:
     limit: Usage
     compute: Callable[[], Sequence[Value]]
 
+    @property
+    def expected(self) -> Usage:
+        return self.limit
+
     def run(self) -> Iterator[Delivery]:
         try:
             values = self.compute()

@@ -52,6 +52,9 @@ class Allowance:
             calls=everything.calls,
             usd=min(everything.usd, self._estimate.usd + usd),
         )
+        self.expected = _total(
+            [_usage(dialect.expected_tokens(len(r.text)), r.max_tokens, prices) for r in requests]
+        )
         self._spent = Usage()
         self._lock = threading.Lock()
 

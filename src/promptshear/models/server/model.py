@@ -47,6 +47,7 @@ class _Call(NamedTuple):
 @dataclass(frozen=True)
 class _ServerJob:
     limit: Usage
+    expected: Usage
     start: Callable[[], Iterator[Delivery]]
 
     def run(self) -> Iterator[Delivery]:
@@ -73,13 +74,12 @@ class ServerModel:
             questions=frozenset({Complete} if dialect.route == "text" else {Complete, ScoreLabels}),
             chat=settings.chat,
             billed=True,
+            exact_scores=dialect.route == "named-tokens" and dialect.whole_labels,
             context=dialect.context,
         )
 
-    @property
-    def exact_scores(self) -> bool:
-        """Whether every label gets its true log-probability, so that a fitted bias is sound."""
-        return self.dialect.route == "named-tokens" and self.dialect.whole_labels
+    def release(self) -> None:
+        """The server holds the weights."""
 
     def split(self, text: str) -> list[str]:
         return _WORD.findall(text)
@@ -94,7 +94,7 @@ class ServerModel:
     def prepare(self, queries: Sequence[Query]) -> Job:
         calls = [self._call(query) for query in queries]
         allowance = Allowance([call.request for call in calls], self.settings, self.dialect)
-        return _ServerJob(allowance.limit, partial(self._run, calls, allowance))
+        return _ServerJob(allowance.limit, allowance.expected, partial(self._run, calls, allowance))
 
     @cached_property
     def _connection(self) -> Connection:

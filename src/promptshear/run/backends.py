@@ -1,0 +1,60 @@
+"""Open the models that a run names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from promptshear.errors import UsageError
+from promptshear.models.base import Chat, Model, Usage
+from promptshear.models.server.model import ServerModel
+from promptshear.models.server.probe import probe
+from promptshear.models.server.settings import Dialect, ServerSettings
+from promptshear.run.settings import Precision
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A model as the search uses it, and as final figures do."""
+
+    search: Model
+    final: Model
+    server: ServerSettings | None = None
+    dialect: Dialect | None = None
+
+    @classmethod
+    def open(
+        cls,
+        name: str,
+        server: ServerSettings | None,
+        dialect: Dialect | None = None,
+        precisions: tuple[Precision | None, Precision | None] = (None, None),
+        chat_template: bool = True,
+    ) -> "Backend":
+        """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
+        if server:
+            dialect = dialect or Dialect.assumed()
+            model = ServerModel(name, server, dialect)
+            return cls(model, model, server, dialect)
+        try:
+            from promptshear.models.local.loading import Checkpoint
+            from promptshear.models.local.model import LocalModel, default_precisions
+        except ModuleNotFoundError as error:
+            raise UsageError(
+                f"A local model needs {error.name}. Install promptshear with its `local` extra "
+                "(pip install '.[local]' in a clone), or name a server with --base-url."
+            ) from None
+        checkpoint = Checkpoint.find(name)
+        wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
+        models = {p: LocalModel(checkpoint, p, chat_template=chat_template) for p in wanted}
+        return cls(models[wanted[0]], models[wanted[1]])
+
+    def probed(self, chats: Sequence[Chat] = (), labels: Sequence[str] = ()) -> tuple["Backend", Usage]:
+        """Find out what a server really returns."""
+        if not self.server:
+            return self, Usage()
+        dialect, usage = probe(self.search.info.name, self.server, chats, labels)
+        return Backend.open(self.search.info.name, self.server, dialect), usage
+
+    @property
+    def reply_tokens(self) -> int | None:
+        """Set when labels must be read from the reply's text."""
+        return self.dialect.reply_tokens if self.dialect and self.dialect.route == "text" else None

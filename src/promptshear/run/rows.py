@@ -1,0 +1,52 @@
+"""Which rows a run may score: none that the prompt quotes, and none that overflow the model."""
+
+import re
+from collections.abc import Sequence
+
+from promptshear.data.table import Row
+from promptshear.errors import ContextOverflowError
+from promptshear.models.base import Model
+from promptshear.prompts.template import Prompt
+from promptshear.tasks.base import Task
+
+_DISTINCTIVE_WORDS = 4
+_TEMPLATE_TOKENS = 200  # More than a chat template adds.
+
+
+def quoted_in(prompt: Prompt, rows: Sequence[Row], inputs: Sequence[str]) -> set[int]:
+    """The rows that the prompt holds as demonstrations.
+
+    A short input such as "good" may be in any text, so it must stand alone in its line or field.
+    """
+    flat = " ".join(prompt.bare.split())
+
+    def is_quoted(text: str) -> bool:
+        words = text.split()
+        if " ".join(words) not in flat:
+            return False
+        alone = rf"""(^|:)[ \t"'“]*{re.escape(text.strip())}[ \t"'”]*($|->|=>|→)"""
+        return len(words) >= _DISTINCTIVE_WORDS or bool(re.search(alone, prompt.bare, re.MULTILINE))
+
+    return {i for i, row in enumerate(rows) if all(is_quoted(row[name]) for name in inputs)}
+
+
+def overflowing(
+    model: Model, task: Task, prompt: Prompt, rows: Sequence[Row]
+) -> dict[int, ContextOverflowError]:
+    """The rows that do not fit the context behind this prompt."""
+    if model.info.context is None:
+        return {}
+    longest_label = max((len(label.encode()) for label in task.labels), default=0)
+    spare = model.info.context - model.length(prompt.bare) - longest_label - _TEMPLATE_TOKENS
+    errors = {}
+    for index, row in enumerate(rows):
+        query = task.query(prompt, row)
+        spans = [span for message in query.chat for span in message.spans]
+        # A token takes at least a byte, so most rows need no tokenizing.
+        others = sum(len(span.text.encode()) for span in spans) - len(prompt.bare.encode())
+        if others + getattr(query.question, "max_tokens", 0) > spare:
+            try:
+                model.prepare([query])
+            except ContextOverflowError as error:
+                errors[index] = error
+    return errors

@@ -1,0 +1,112 @@
+"""Every option of a run, under the name that the API and the command line share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
+
+from promptshear.errors import UsageError
+from promptshear.models.server.settings import Prices, ServerSettings
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class TaskSettings(BaseModel):
+    """What it takes to score a prompt."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    model: str
+    prompt: str | None = None
+    system: str | None = None
+    chat_template: bool = True
+    input: tuple[str, ...] = ()
+    label: str | None = None
+    label_words: dict[str, str] = {}
+    task: Literal["classify", "generate"] = "classify"
+    metric: str | None = None
+    dtype: Precision | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    request_options: dict[str, JsonValue] = {}
+    prices: Prices | None = None
+    concurrency: int = Field(32, ge=1)
+    seed: int = Field(0, ge=0)
+
+    @classmethod
+    def read(cls, options: dict[str, Any]) -> Self:
+        """Options that are None take their defaults."""
+        with explained(cls):
+            return cls.model_validate({n: v for n, v in options.items() if v is not None})
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("label_words", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: Any) -> Any:
+        return {str(name): word for name, word in value.items()} if isinstance(value, dict) else value
+
+    @property
+    def server(self) -> ServerSettings | None:
+        if self.base_url is None:
+            return None
+        with explained(ServerSettings):
+            return ServerSettings(
+                base_url=self.base_url,
+                api_key_env=self.api_key_env,
+                chat=self.chat_template,
+                options=self.request_options,
+                prices=self.prices,
+                concurrency=self.concurrency,
+            )
+
+
+class Settings(TaskSettings):
+    """What it takes to search for one."""
+
+    shots: int | None = Field(None, ge=0)
+    method: str = "auto"
+    set: dict[str, JsonValue] = {}
+    unit: Literal["word", "token"] | None = None
+    readable: bool = False
+    max_length: int | None = Field(None, ge=0)
+    tolerance: float | None = Field(None, ge=0, allow_inf_nan=False)
+    rewriter: str | None = None
+    rewriter_url: str | None = None
+    rewriter_key_env: str | None = None
+    rewriter_prices: Prices | None = None
+    budget: str | None = None
+    report_rows: bool = True
+
+    @property
+    def rewriter_server(self) -> ServerSettings | None:
+        if self.rewriter_url is None:
+            return None
+        with explained(ServerSettings):
+            return ServerSettings(
+                base_url=self.rewriter_url,
+                api_key_env=self.rewriter_key_env,
+                prices=self.rewriter_prices,
+                concurrency=self.concurrency,
+            )
+
+
+@contextmanager
+def explained(schema: type[BaseModel], noun: str = "option") -> Iterator[None]:
+    """Turn a failed validation into a message. It never repeats a value, which may be a key."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            known = list(schema.model_fields)
+            choices = ", ".join(get_close_matches(name, known) or known) or "none"
+            raise UsageError(f"There is no {noun} {name!r}. Choose from: {choices}.") from None
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        raise UsageError(f"Bad {noun} {name}: {reason}.") from None

@@ -1,0 +1,61 @@
+"""The starting prompt: the user's, with any demonstrations asked for, or one built from rows."""
+
+from collections import Counter
+from statistics import median
+
+from promptshear.errors import UsageError
+from promptshear.models.base import ModelInfo
+from promptshear.prompts import fewshot
+from promptshear.prompts.template import Part, Prompt
+from promptshear.search.problem import Problem
+
+_GENERATION_SHOTS = 2
+_CONTEXT_SHARE = 0.6  # The rest is left for the row.
+_DEFAULT_MOST_TOKENS = 1000
+
+
+def starting_prompt(problem: Problem, shots: int | None, model: ModelInfo) -> Prompt:
+    """`problem.start` is the user's prompt, or empty."""
+    task = problem.task
+    if problem.written_by_user:
+        lead, query = fewshot.split_query(problem.start)
+        wanted = shots or 0
+    else:
+        query = list(problem.query(problem.start))
+        lead = [fewshot.instruction(task.labels), fewshot.BLANK_LINE] if model.chat and task.labels else []
+        wanted = shots if shots is not None else 1 if task.labels else _GENERATION_SHOTS
+    if not wanted:
+        return Prompt.of([*lead, *query])
+
+    def assembled(demonstrations: list[Part]) -> Prompt:
+        shown = fewshot.paragraphs(*([part] for part in demonstrations))
+        if task.layout.user:
+            parts = fewshot.paragraphs(problem.start.parts, shown)
+        else:
+            parts = [*lead, *fewshot.paragraphs(shown, query)]
+        return Prompt.of(parts)
+
+    demonstrations = _demonstrations(problem, wanted)
+    if shots is not None and not demonstrations:
+        raise UsageError("No row can be spared as a demonstration. Add labelled rows, or drop --shots.")
+    if shots is None:
+        most = min(_DEFAULT_MOST_TOKENS, _CONTEXT_SHARE * (model.context or 1e9))
+        while demonstrations and problem.length(assembled(demonstrations)) > most:
+            demonstrations.pop()
+    return assembled(demonstrations)
+
+
+def _demonstrations(problem: Problem, per_class: int) -> list[Part]:
+    """Random rows of ordinary length. Every class keeps at least as many rows to be scored on."""
+    table, task = problem.table, problem.task
+    query = problem.query(problem.start)
+    classes = {row: task.answer(table[row]) if task.labels else "" for row in problem.rows}
+    sizes = {row: sum(len(table[row][name]) for name in problem.inputs) for row in problem.rows}
+    usual = 2 * median(sizes.values())
+    left = {name: min(per_class, count // 2) for name, count in Counter(classes.values()).items()}
+    chosen = []
+    for row in sorted(problem.rows, key=lambda row: sizes[row] > usual):
+        if left[classes[row]] and (part := problem.demonstration(query, row)):
+            left[classes[row]] -= 1
+            chosen.append(part)
+    return chosen

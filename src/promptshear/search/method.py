@@ -1,0 +1,46 @@
+"""The base of every search method."""
+
+import random
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from promptshear.prompts.template import Prompt
+from promptshear.search.problem import Problem
+from promptshear.search.requests import Steps
+
+
+class MethodSettings(BaseModel):
+    """A method's own settings, which `--set name=value` changes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Method(ABC):
+    """A method must be deterministic given `rng` and the answers: a run resumes by replaying it."""
+
+    Settings: ClassVar[type[MethodSettings]] = MethodSettings
+    selection_share: ClassVar[float] = 0.15  # Of the budget, kept for scoring the finalists.
+    default_tolerance: ClassVar[float] = 0.0  # Points given up for a shorter finalist.
+
+    def __init__(self, problem: Problem, settings: MethodSettings, rng: random.Random) -> None:
+        self.problem = problem
+        self.settings = settings
+        self.rng = rng
+        self.notes: list[str] = []  # Shown with the result.
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `UsageError` if the method cannot run on this problem. Nothing is spent yet."""
+
+    @abstractmethod
+    def search(self) -> Steps[None]:
+        """Yield requests. The budget may end the search at any of them."""
+
+    @abstractmethod
+    def finalists(self) -> list[Prompt]:
+        """The most promising prompts so far, best first."""
+
+    def readout_finalists(self) -> list[Prompt]:
+        """Prompts to fit a readout to, besides the winner."""
+        return []

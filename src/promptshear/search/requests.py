@@ -1,0 +1,83 @@
+"""All that a method can ask of the run. It yields a request and is sent the answer."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from promptshear.models.base import Floats, Signal
+from promptshear.prompts.template import Prompt
+from promptshear.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class Score:
+    """Answered by one `Outcomes` per prompt.
+
+    With `partial`, a budget that cannot pay for every prompt answers for the first few. `task`
+    replaces the run's own, to read the same rows another way.
+    """
+
+    prompts: Sequence[Prompt]
+    rows: Sequence[int]
+    partial: bool = False
+    task: Task | None = None
+
+
+@dataclass(frozen=True)
+class RankEdits:
+    """Answered by what each character of `prompt.bare` adds to the weighted label scores."""
+
+    prompt: Prompt
+    rows: Sequence[int]
+    weights: Floats  # Rows by labels.
+    signal: Signal = "mask"
+
+
+@dataclass(frozen=True)
+class FindWords:
+    """Answered by the `count` single-token words that the model most expects as the answer."""
+
+    prompts: Sequence[Prompt]
+    rows: Sequence[int]
+    count: int
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Answered by one `Reply` from the rewriter per message, each sampled afresh."""
+
+    messages: Sequence[str]
+    seeds: Sequence[int]
+    max_tokens: int
+    temperature: float
+    prefill: str = ""
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Announce:
+    """Tell the user of the best prompt so far, and its score as far as the method knows."""
+
+    prompt: Prompt
+    score: float
+
+
+@dataclass(frozen=True)
+class CheckBudget:
+    """Answered by an `Allowance`."""
+
+
+class Allowance(NamedTuple):
+    """What is left for this stage, in whichever unit the budget is given. Infinite if uncapped."""
+
+    tokens: float
+    candidates: float
+
+
+class BudgetSpent(Exception):  # noqa: N818
+    """Raised at a request that the budget cannot pay for. A method need not catch it."""
+
+
+Request = Score | RankEdits | FindWords | Rewrite | Announce | CheckBudget
+Result = TypeVar("Result")
+Steps = Generator[Request, Any, Result]
