@@ -125,7 +125,9 @@ def _pieces(prompt: Prompt, split: Callable[[str], list[str]]) -> tuple[Part, ..
         piece
         for part in prompt.parts
         for piece in (
-            [part._replace(text=text) for text in split(part.text)] if part.kind == "text" else [part]
+            [part._replace(text=text) for text in split(part.text)]
+            if part.kind == "text"
+            else [part]
         )
     )
 

@@ -47,7 +47,9 @@ class Backend:
         models = {p: LocalModel(checkpoint, p, chat_template=chat_template) for p in wanted}
         return cls(models[wanted[0]], models[wanted[1]])
 
-    def probed(self, chats: Sequence[Chat] = (), labels: Sequence[str] = ()) -> tuple["Backend", Usage]:
+    def probed(
+        self, chats: Sequence[Chat] = (), labels: Sequence[str] = ()
+    ) -> tuple["Backend", Usage]:
         """Find out what a server really returns."""
         if not self.server:
             return self, Usage()

@@ -73,7 +73,9 @@ class Driver:
         task = request.task or self._problem.task
         rows = [self._problem.table[row] for row in request.rows]
         prompts = self._within_candidate_budget(request.prompts)
-        if request.prompts and (not prompts or (len(prompts) < len(request.prompts) and not request.partial)):
+        if request.prompts and (
+            not prompts or (len(prompts) < len(request.prompts) and not request.partial)
+        ):
             raise BudgetSpent
         while prompts:
             try:
@@ -91,7 +93,9 @@ class Driver:
 
     def _within_candidate_budget(self, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
         budget = self._evaluator.budget
-        left = budget.amount - self._evaluator.candidates if budget.unit == "candidates" else math.inf
+        left = (
+            budget.amount - self._evaluator.candidates if budget.unit == "candidates" else math.inf
+        )
         new: set[str] = set()
         for count, prompt in enumerate(prompts):
             if prompt.source not in self.seen:
@@ -110,8 +114,12 @@ class Driver:
 
     def _find_words(self, request: FindWords) -> tuple[str, ...]:
         layout, table = self._problem.task.layout, self._problem.table
-        chats = [layout.chat(prompt, table[row]) for prompt in request.prompts for row in request.rows]
-        replies = self._evaluator.ask("target", [Query(chat, LikelyWords(request.count)) for chat in chats])
+        chats = [
+            layout.chat(prompt, table[row]) for prompt in request.prompts for row in request.rows
+        ]
+        replies = self._evaluator.ask(
+            "target", [Query(chat, LikelyWords(request.count)) for chat in chats]
+        )
         votes: dict[str, float] = Counter()
         for reply in cast(list[Reply], replies):
             for rank, word in enumerate(reply.text.split()):
@@ -123,7 +131,11 @@ class Driver:
             Query(
                 (Message("user", (Span(message, "row"),)),),
                 Complete(
-                    request.max_tokens, request.stop, request.temperature, seed=seed, prefill=request.prefill
+                    request.max_tokens,
+                    request.stop,
+                    request.temperature,
+                    seed=seed,
+                    prefill=request.prefill,
                 ),
             )
             for message, seed in zip(request.messages, request.seeds, strict=True)

@@ -22,7 +22,9 @@ _SLOWER_THAN_EXPECTED = 1.15
 class Evaluator:
     """One phase's spending. Steps that the journal holds are replayed at their recorded cost."""
 
-    def __init__(self, store: Store, models: Mapping[Role, Model], budget: Budget, phase: int) -> None:
+    def __init__(
+        self, store: Store, models: Mapping[Role, Model], budget: Budget, phase: int
+    ) -> None:
         self.models = dict(models)
         self.budget = budget
         self.ceiling = 1.0  # The share of the budget that the present stage may reach.
@@ -87,7 +89,9 @@ class Evaluator:
         self._store.fold_steps(step := fresh._replace(usage=usage, seconds=seconds))
         return step
 
-    def _pay(self, role: Role, missing: dict[bytes, Query], step: Step, answers: dict[bytes, Value]) -> Step:
+    def _pay(
+        self, role: Role, missing: dict[bytes, Query], step: Step, answers: dict[bytes, Value]
+    ) -> Step:
         def timed(step: Step) -> Step:
             return step._replace(seconds=seconds_before + time.monotonic() - self._clock)
 
@@ -131,7 +135,9 @@ class Evaluator:
 
     def _share_after(self, usage: Usage, seconds: float) -> float:
         total = self.usage + usage
-        return self.budget.share(Cost(total.tokens, self.candidates, self.seconds + seconds, total.usd))
+        return self.budget.share(
+            Cost(total.tokens, self.candidates, self.seconds + seconds, total.usd)
+        )
 
     def _seconds_per_token(self, role: Role) -> float:
         tokens, seconds = self._timed.get(role, (0, 0))
@@ -143,14 +149,18 @@ class Evaluator:
 
 def ask_directly(model: Model, queries: Sequence[Query]) -> list[Value]:
     """Outside a run: no store and no budget."""
-    answers = {i: value for values, _ in _checked(model.prepare(queries)) for i, value in values.items()}
+    answers = {
+        i: value for values, _ in _checked(model.prepare(queries)) for i, value in values.items()
+    }
     return [answers[index] for index in range(len(queries))]
 
 
 def _checked(job: Job) -> Generator[Delivery, None, None]:
     """Scores as the store will return them, so that a replay sees the very same numbers."""
     for values, usage in job.run():
-        narrowed = {i: v if isinstance(v, Reply) else v.astype(np.float32) for i, v in values.items()}
+        narrowed = {
+            i: v if isinstance(v, Reply) else v.astype(np.float32) for i, v in values.items()
+        }
         if any(not isinstance(v, Reply) and np.isnan(v).any() for v in narrowed.values()):
             raise RunStoppedError("The model's scores are not numbers. Try --dtype float32.")
         yield Delivery(narrowed, usage)

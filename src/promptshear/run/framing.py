@@ -60,7 +60,9 @@ def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | N
             f"Classification has no metric {quoted(metric)}. Choose from {listed(list(CLASS_METRICS))}."
         )
     assert record.label
-    return Classification(record.label, record.classes, record.label_words, metric, layout, reply_tokens)
+    return Classification(
+        record.label, record.classes, record.label_words, metric, layout, reply_tokens
+    )
 
 
 def conform(table: Table, record: TaskRecord) -> Table:
@@ -69,7 +71,9 @@ def conform(table: Table, record: TaskRecord) -> Table:
     return clean_labels(table, Columns(record.inputs, record.label), record.classes)[0]
 
 
-def _label_words(classes: tuple[str, ...], given: dict[str, str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _label_words(
+    classes: tuple[str, ...], given: dict[str, str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The classes, with any that only `given` names, and the word for each."""
     by_key = {loose(name): word.strip() for name, word in given.items()}
     present = set(map(loose, classes))
@@ -83,7 +87,9 @@ def _label_words(classes: tuple[str, ...], given: dict[str, str]) -> tuple[tuple
     classes = tuple(sorted([*classes, *absent]))
     words = tuple(by_key.get(loose(name), name) for name in classes)
     if len(set(words)) < len(words) or not all(words):
-        raise UsageError(f"Each class needs a word of its own, not {listed(words)}. Fix --label-words.")
+        raise UsageError(
+            f"Each class needs a word of its own, not {listed(words)}. Fix --label-words."
+        )
     return classes, words
 
 
@@ -91,7 +97,9 @@ def _prompts(settings: TaskSettings, columns: Columns) -> tuple[Prompt | None, P
     """The prompt to work on and, if that is a system prompt, the user's message."""
     names = [*columns.inputs, MASK]
     prompt, system = (
-        None if text is None else Prompt.parse(text.replace("\r\n", "\n").replace("\r", "\n"), names)
+        None
+        if text is None
+        else Prompt.parse(text.replace("\r\n", "\n").replace("\r", "\n"), names)
         for text in (settings.prompt, settings.system)
     )
     placed = {slot for one in (prompt, system) if one for slot in one.slots}

@@ -49,7 +49,9 @@ class TaskSettings(BaseModel):
     @field_validator("label_words", mode="before")
     @classmethod
     def _classes_as_text(cls, value: Any) -> Any:
-        return {str(name): word for name, word in value.items()} if isinstance(value, dict) else value
+        return (
+            {str(name): word for name, word in value.items()} if isinstance(value, dict) else value
+        )
 
     @property
     def server(self) -> ServerSettings | None:

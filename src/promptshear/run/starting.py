@@ -22,7 +22,11 @@ def starting_prompt(problem: Problem, shots: int | None, model: ModelInfo) -> Pr
         wanted = shots or 0
     else:
         query = list(problem.query(problem.start))
-        lead = [fewshot.instruction(task.labels), fewshot.BLANK_LINE] if model.chat and task.labels else []
+        lead = (
+            [fewshot.instruction(task.labels), fewshot.BLANK_LINE]
+            if model.chat and task.labels
+            else []
+        )
         wanted = shots if shots is not None else 1 if task.labels else _GENERATION_SHOTS
     if not wanted:
         return Prompt.of([*lead, *query])
@@ -37,7 +41,9 @@ def starting_prompt(problem: Problem, shots: int | None, model: ModelInfo) -> Pr
 
     demonstrations = _demonstrations(problem, wanted)
     if shots is not None and not demonstrations:
-        raise UsageError("No row can be spared as a demonstration. Add labelled rows, or drop --shots.")
+        raise UsageError(
+            "No row can be spared as a demonstration. Add labelled rows, or drop --shots."
+        )
     if shots is None:
         most = min(_DEFAULT_MOST_TOKENS, _CONTEXT_SHARE * (model.context or 1e9))
         while demonstrations and problem.length(assembled(demonstrations)) > most:

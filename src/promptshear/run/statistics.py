@@ -20,7 +20,9 @@ def measure(task: Task, outcomes: Outcomes) -> Measured:
     score, rows = task.score(outcomes), len(outcomes)
     if _is_share(task, outcomes):
         centre = (score + _Z**2 / (2 * rows)) / (1 + _Z**2 / rows)
-        half = _Z * math.sqrt(score * (1 - score) / rows + _Z**2 / (4 * rows**2)) / (1 + _Z**2 / rows)
+        half = (
+            _Z * math.sqrt(score * (1 - score) / rows + _Z**2 / (4 * rows**2)) / (1 + _Z**2 / rows)
+        )
         low, high = max(0.0, centre - half), min(1.0, centre + half)
     else:
         low, high = _interval(_resampled(task, outcomes), score, _unseen(outcomes))
@@ -41,7 +43,13 @@ def compare(task: Task, before: Outcomes, after: Outcomes, classes: tuple[str, .
         half = _Z * math.sqrt((gained + lost - (gained - lost) ** 2) / (rows + 2))
         low, high = max(-1.0, gained - lost - half), min(1.0, gained - lost + half)
     verdict: Verdict = (
-        "better" if low > 0 else "worse" if high < 0 else "no worse" if low >= -_MARGIN else "inconclusive"
+        "better"
+        if low > 0
+        else "worse"
+        if high < 0
+        else "no worse"
+        if low >= -_MARGIN
+        else "inconclusive"
     )
     # Enough rows to put the interval clear of the margin, or of zero if the change is a large loss.
     reach = max(difference + _MARGIN, -difference)
@@ -64,8 +72,12 @@ def _resampled(task: Task, outcomes: Outcomes) -> Floats:
     """The same resamples for any outcomes of one size, which is what pairs them."""
     rows = len(outcomes)
     rng = np.random.default_rng(0)
-    batches = (rng.multinomial(rows, np.full(rows, 1 / rows), _BATCH) for _ in range(_RESAMPLES // _BATCH))
-    return np.concatenate([task.resampled_scores(outcomes, counts.astype(float)) for counts in batches])
+    batches = (
+        rng.multinomial(rows, np.full(rows, 1 / rows), _BATCH) for _ in range(_RESAMPLES // _BATCH)
+    )
+    return np.concatenate(
+        [task.resampled_scores(outcomes, counts.astype(float)) for counts in batches]
+    )
 
 
 def _unseen(*outcomes: Outcomes) -> float:
@@ -84,4 +96,6 @@ def _classes_lost(before: Outcomes, after: Outcomes, classes: tuple[str, ...]) -
         return {}
     sizes = np.maximum(np.bincount(before.truth, minlength=len(classes)), 1)
     changes = np.bincount(before.truth, after.values - before.values, len(classes)) / sizes
-    return {classes[i]: float(changes[i]) for i in np.argsort(changes, kind="stable") if changes[i] < 0}
+    return {
+        classes[i]: float(changes[i]) for i in np.argsort(changes, kind="stable") if changes[i] < 0
+    }

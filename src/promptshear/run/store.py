@@ -43,7 +43,9 @@ class Store:
         self.folder = folder
         path = folder / FILE_NAME
         if not create and not path.is_file():
-            raise UsageError(f"{folder} is not a run folder: it has no {FILE_NAME}. Check the path.")
+            raise UsageError(
+                f"{folder} is not a run folder: it has no {FILE_NAME}. Check the path."
+            )
         with self._explained():
             self._database = sqlite3.connect(path, timeout=0.5)
             try:
@@ -66,7 +68,9 @@ class Store:
 
     def document(self, name: str) -> str | None:
         with self._explained():
-            row = self._database.execute("SELECT json FROM documents WHERE name = ?", [name]).fetchone()
+            row = self._database.execute(
+                "SELECT json FROM documents WHERE name = ?", [name]
+            ).fetchone()
         return None if row is None else str(row[0])
 
     def save_documents(self, documents: Mapping[str, str]) -> None:

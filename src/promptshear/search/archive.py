@@ -12,7 +12,10 @@ _QUERIES_PER_REQUEST = 2000  # Bounds what a crash can lose.
 
 class Archive:
     def __init__(
-        self, problem: Problem, rows: Sequence[int], fitness: Callable[[Outcomes], float] | None = None
+        self,
+        problem: Problem,
+        rows: Sequence[int],
+        fitness: Callable[[Outcomes], float] | None = None,
     ) -> None:
         """Fitness is the task's own metric unless given."""
         self._problem = problem
@@ -23,7 +26,9 @@ class Archive:
 
     def score(self, prompts: Sequence[Prompt]) -> Steps[list[float]]:
         """Each prompt's fitness. One that cannot be saved as it reads is the least fit."""
-        waiting = [p for p in dict.fromkeys(prompts) if p not in self.fitness and self._problem.allows(p)]
+        waiting = [
+            p for p in dict.fromkeys(prompts) if p not in self.fitness and self._problem.allows(p)
+        ]
         while waiting:
             batch = waiting[: max(1, _QUERIES_PER_REQUEST // len(self._rows))]
             answers: list[Outcomes] = yield Score(batch, self._rows, partial=True)

@@ -37,11 +37,15 @@ class Attribution(Pruner):
         right = np.eye(len(self.problem.task.labels))[outcomes.truth]
         if settings.signal == "contrastive":
             rivals = np.where(right, -np.inf, outcomes.logprobs).argmax(axis=1)
-            request = RankEdits(start, rows, right - np.eye(right.shape[1])[rivals], "input-x-gradient")
+            request = RankEdits(
+                start, rows, right - np.eye(right.shape[1])[rivals], "input-x-gradient"
+            )
         else:
             # The gradient of the right label's normalised log-probability.
             request = RankEdits(start, rows, right - np.exp(outcomes.logprobs), settings.signal)
         units = self.problem.units(start)
         order = np.argsort(units.totals((yield request)), kind="stable").tolist()
         shares = [order[: len(order) * step // settings.steps] for step in range(settings.steps)]
-        yield from self.archive.score([units.without(share, units.describe(share)) for share in shares])
+        yield from self.archive.score(
+            [units.without(share, units.describe(share)) for share in shares]
+        )

@@ -47,7 +47,9 @@ class Quine(Method):
     def __init__(self, problem: Problem, settings: QuineSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.units = problem.units(problem.start)
-        self.archive = Archive(problem, problem.rows_per_class(settings.rows_per_class), self.reward)
+        self.archive = Archive(
+            problem, problem.rows_per_class(settings.rows_per_class), self.reward
+        )
 
     def search(self) -> Steps[None]:
         settings = self.settings
@@ -72,7 +74,9 @@ class Quine(Method):
         kept = [unit for unit in range(len(self.units)) if unit not in parent.dropped]
         drops = self.rng.sample(kept, min(len(kept), self.rng.randint(1, self.settings.max_drops)))
         dropped = parent.dropped.union(drops)
-        return Individual(self.units.without(dropped, self.units.describe(drops), parent.prompt), dropped)
+        return Individual(
+            self.units.without(dropped, self.units.describe(drops), parent.prompt), dropped
+        )
 
     def scored(self, individuals: list[Individual]) -> Steps[list[Individual]]:
         fitness = yield from self.archive.score([one.prompt for one in individuals])
@@ -83,7 +87,9 @@ class Quine(Method):
         if outcomes.logprobs is None:
             return self.problem.task.score(outcomes)
         gap = outcomes.margins(np.exp(outcomes.logprobs))
-        return float(np.mean(gap * np.where(gap > 0, self.settings.reward_right, self.settings.reward_wrong)))
+        return float(
+            np.mean(gap * np.where(gap > 0, self.settings.reward_right, self.settings.reward_wrong))
+        )
 
     def finalists(self) -> list[Prompt]:
         share = self.settings.rerank or (0.1 if len(self.problem.task.labels) == 2 else 0.05)

@@ -25,4 +25,6 @@ class RandomMasks(Pruner):
                 [unit for unit in range(len(units)) if self.rng.random() >= self.settings.keep]
                 for _ in range(min(_BATCH, total - made))
             ]
-            yield from self.archive.score([units.without(mask, units.describe(mask)) for mask in masks])
+            yield from self.archive.score(
+                [units.without(mask, units.describe(mask)) for mask in masks]
+            )

@@ -74,7 +74,7 @@ class Allowance(NamedTuple):
     candidates: float
 
 
-class BudgetSpent(Exception):  # noqa: N818
+class BudgetSpent(Exception):
     """Raised at a request that the budget cannot pay for. A method need not catch it."""
 
 

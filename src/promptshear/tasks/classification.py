@@ -84,7 +84,9 @@ class Classification:
     def _read(self, answers: Sequence[Value], truth: Ints) -> Outcomes:
         if self.reply_tokens:
             matches = [match_label(reply.text, self.labels) for reply in cast(list[Reply], answers)]
-            return self.from_choices(np.array([UNREADABLE if m is None else m for m in matches]), truth)
+            return self.from_choices(
+                np.array([UNREADABLE if m is None else m for m in matches]), truth
+            )
         scores = np.array(answers)
         if self.readout:
             read = scores[:, 1:] if self.readout.vocabulary else scores

@@ -28,6 +28,8 @@ class Readout(BaseModel):
         """From rows by `vocabulary`, or without one, from rows by labels."""
         if self.words:
             places = {word: place for place, word in enumerate(self.vocabulary)}
-            means = [scores[:, [places[w] for w in own]].mean(axis=1) for own in self.words.values()]
+            means = [
+                scores[:, [places[w] for w in own]].mean(axis=1) for own in self.words.values()
+            ]
             scores = np.stack(means, axis=1)
         return self.scale * scores.astype(np.float64) + np.array(list(self.bias.values()))

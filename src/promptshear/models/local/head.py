@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from promptshear.models.local.kernels import PackedLinear, can_pack
 
-
 read_positions: ContextVar[Tensor] = ContextVar("read_positions")
 
 
