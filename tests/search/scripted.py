@@ -1,0 +1,73 @@
+"""A problem whose target model and rewriter are plain functions."""
+
+import numpy as np
+
+from promptshear.models.base import Reply
+from promptshear.prompts.template import Prompt
+from promptshear.search.problem import Problem
+from promptshear.search.requests import Rewrite, Score
+from promptshear.tasks.classification import Classification
+
+PAPER_PROMPT = "{text}\nClassify the following sentence.\nclass:"
+CLASSES = ("negative", "positive")
+TABLE = [
+    {"text": f"review {n} says that the film was rather {word} overall", "label": label}
+    for n in range(20)
+    for word, label in zip(("dull", "fun"), CLASSES, strict=True)
+]
+
+
+class Words:
+    def split(self, text):
+        return text.split(" ")
+
+    def length(self, text):
+        return len(text.split())
+
+    def is_plain(self, text):
+        return "<|end|>" not in text
+
+
+def problem(source=PAPER_PROMPT, **fields):
+    defaults = {
+        "start": Prompt.parse(source, ["text"]),
+        "task": Classification("label", CLASSES, CLASSES),
+        "table": TABLE,
+        "rows": range(len(TABLE)),
+        "inputs": ("text",),
+        "label": "label",
+        "columns": ("text", "label"),
+        "tokenizer": Words(),
+        "has_rewriter": True,
+    }
+    return Problem(**defaults | fields)
+
+
+def likes_mood(query):
+    """Right on four more rows for each "mood" in the prompt."""
+    text = query.chat[-1].text
+    number = int(text.split("review ")[-1].split()[0])
+    right = number < 2 + 2 * text.count("mood")
+    return np.array([0.0, 1.0] if ("fun" in text) == right else [1.0, 0.0])
+
+
+def drive(steps, problem, rewriter, target=likes_mood):
+    """The steps' result, and every request that they made."""
+
+    def ask(role, queries):
+        return [target(query) for query in queries]
+
+    requests, answer = [], None
+    while True:
+        try:
+            request = steps.send(answer)
+        except StopIteration as end:
+            return end.value, requests
+        requests.append(request)
+        answer = None
+        if isinstance(request, Rewrite):
+            replies = map(rewriter, request.messages, request.seeds)
+            answer = [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
+        elif isinstance(request, Score):
+            rows = [problem.table[row] for row in request.rows]
+            answer = (request.task or problem.task).measure(request.prompts, rows, ask)

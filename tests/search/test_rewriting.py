@@ -1,0 +1,134 @@
+import random
+
+import pytest
+
+from promptshear.models.base import Reply
+from promptshear.prompts.template import Prompt
+from promptshear.search.rewriting import Rewriter, RewriterSettings
+from promptshear.tasks.base import Layout
+from promptshear.tasks.classification import Classification
+from tests.search import scripted
+
+
+def improve(reply, problem=None, mistakes=(), count=1, **settings):
+    problem = problem or scripted.problem()
+    rewriter = Rewriter(problem, random.Random(0), RewriterSettings(**settings))
+    steps = rewriter.improve(problem.start, mistakes, count)
+    write = reply if callable(reply) else lambda message, seed: reply
+    children, [request] = scripted.drive(steps, problem, write)
+    return children, request, rewriter.summary()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "{Judge the mood.",
+        "{\n  Judge the mood.\n",
+        "Sure! Here it is: {Judge the mood.",
+        '{"Judge the mood."',
+        '{"instruction": "Judge the mood."',
+        "{New instruction: Judge the mood.",
+        "{{Judge the mood.",
+    ],
+)
+def test_only_the_instruction_changes(reply):
+    [child], request, _ = improve(reply)
+    assert child.text == "{text}\nJudge the mood.\nclass:"
+    assert (request.prefill, request.stop) == ("{", ("}",))
+
+
+def test_reasoning_first_takes_the_last_braces_and_keeps_the_reason():
+    reply = "It was {too} vague. {Judge the mood.} I hope that helps."
+    [child], request, _ = improve(reply, reason_first=True)
+    assert child.text == "{text}\nJudge the mood.\nclass:"
+    assert child.edit.endswith("It was {too} vague.")
+    assert (request.prefill, request.stop) == ("", ())
+
+
+@pytest.mark.parametrize(
+    ("reply", "flaw"),
+    [
+        (Reply("{Judge the", finished=False), "cut off"),
+        ("Judge the mood.", "not in the format"),
+        ("{...", "not in the format"),
+        ('{"a": 1, "b": 2', "not in the format"),
+        ("{Judge it.\n\nText: I loved it", "not in the format"),
+        ("{Positive.", "a bare label"),
+        ("{class: negative", "a bare label"),
+        ("{the new instruction", "copied from the request"),
+        ("{Fun: review 1 says that the film was rather fun overall", "copied from the request"),
+        ("{Judge the mood. Score: 0.9", "holding a score"),
+        ("{Judge the mood of {text", "holding a placeholder or special token"),
+        ("{text", "holding a placeholder or special token"),
+        ("{Judge <keep>it", "holding a placeholder or special token"),
+        ("{Judge it.<|end|>", "holding a placeholder or special token"),
+        ("{Judge it" + " again" * 30, "too long for the model"),
+    ],
+)
+def test_bad_replies_are_skipped_and_counted(reply, flaw):
+    children, _, summary = improve(reply, scripted.problem(room=20), [(3, "negative")])
+    assert children == []
+    assert f"1 skipped (1 {flaw})" in summary
+
+
+def test_naming_the_classes_is_not_copying():
+    text = "Say which it is. Answer with one of these classes: negative, positive."
+    [child], _, _ = improve("{" + text)
+    assert text in child.text
+
+
+def test_repeats_and_the_parent_itself_are_not_returned():
+    replies = iter(["{Judge it.", "{Judge it.", "{Classify the following sentence."])
+    children, _, summary = improve(lambda *_: next(replies), count=3)
+    assert len(children) == 1
+    assert "1 were new, 2 repeated and 0 skipped" in summary
+
+
+def test_mistakes_are_shown_with_their_right_answers():
+    _, request, _ = improve("{Judge it.", mistakes=[(0, "positive"), (1, None)])
+    [message] = request.messages
+    assert "rather dull overall\nRight answer: negative\nThe model answered: positive" in message
+    assert "Right answer: positive\nThe model answered: (nothing readable)" in message
+    assert "negative, positive" in message
+
+
+def test_the_request_and_description_can_be_replaced_and_rows_stay_text():
+    table = [{"text": "{task} {parents}", "label": "negative"}]
+    _, request, _ = improve(
+        "{Judge it.",
+        scripted.problem(table=table, rows=[0]),
+        [(0, None)],
+        request="{task}|{parents}|{mistakes}",
+        description="Films.",
+    )
+    task, parents, mistakes = request.messages[0].split("|")
+    assert (task, parents) == ("Films.", "Current instruction: {Classify the following sentence.}")
+    assert "Text: {task} {parents}" in mistakes
+
+
+def test_a_prompt_without_an_instruction_gains_one():
+    [child], _, _ = improve("{Judge it.", scripted.problem("Text: {text}\nLabel:"))
+    assert child.text == "Judge it.\n\nText: {text}\nLabel:"
+
+
+def test_a_system_prompt_changes_one_paragraph_at_a_time():
+    paragraphs = ["You sort reviews.", "<keep>Never explain.</keep>", "Sarcasm counts as blame"]
+    layout = Layout(Prompt.parse("{text}", ["text"]))
+    task = Classification("label", scripted.CLASSES, scripted.CLASSES, layout=layout)
+    problem = scripted.problem("\n\n".join(paragraphs), task=task)
+    children, _, _ = improve("{Judge it.", problem, count=12)
+    assert {child.source for child in children} == {
+        "\n\n".join(["Judge it.", *paragraphs[1:]]),
+        "\n\n".join([*paragraphs[:2], "Judge it."]),
+    }
+
+
+def test_a_failing_rewriter_is_not_asked_again():
+    problem = scripted.problem()
+    rewriter = Rewriter(problem, random.Random(0))
+    asked = [
+        scripted.drive(rewriter.improve(problem.start, [], 10), problem, lambda *_: "No.")[1]
+        for _ in range(5)
+    ]
+    assert [len(requests) for requests in asked] == [1, 1, 1, 0, 0]
+    assert "nearly all were unusable, such as 'No.'" in rewriter.summary()
