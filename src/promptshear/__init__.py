@@ -1,1 +1,28 @@
-"""Shorter, more accurate prompts, with held-out evidence."""
+"""Give it labelled rows and a model; get a shorter, more accurate prompt."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from promptshear.errors import PromptshearError, RunStoppedError, UsageError
+
+if TYPE_CHECKING:
+    from promptshear.api import demo, estimate, evaluate, load, optimize, resume
+
+__all__ = [
+    "PromptshearError",
+    "RunStoppedError",
+    "UsageError",
+    "demo",
+    "estimate",
+    "evaluate",
+    "load",
+    "optimize",
+    "resume",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The functions load on first use, which keeps `promptshear --help` quick."""
+    if name in __all__:
+        return getattr(import_module("promptshear.api"), name)
+    raise AttributeError(f"module 'promptshear' has no attribute {name!r}")

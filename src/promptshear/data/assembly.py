@@ -12,8 +12,8 @@ from promptshear.data.wording import counted, quoted
 from promptshear.errors import UsageError
 
 
-def assemble(records: Records, name: str, size: int) -> Iterator[Table]:
-    """Tables of 1 to `size` rows each."""
+def assemble(records: Records, name: str, size: int, whole: bool = False) -> Iterator[Table]:
+    """Tables of 1 to `size` rows each. With `whole`, no row is skipped and there may be none."""
     header = _Header(name)
     header.add(records.header)
     rows: list[Row] = []
@@ -23,18 +23,20 @@ def assemble(records: Records, name: str, size: int) -> Iterator[Table]:
 
     def piece() -> Table:
         columns = tuple(header.columns.values())
-        whole = [
+        filled = [
             row if len(row) == len(columns) else dict.fromkeys(columns, "") | row for row in rows
         ]
         counts = [f"Skipped {counted(count, kind)} in {name}." for kind, count in skipped.items()]
-        return Table(name, columns, whole, numbers, (*notes, *counts))
+        return Table(name, columns, filled, numbers, (*notes, *counts))
 
     for number, record in records.rows:
         row = _row(record, number, header)
-        if not any(map(str.strip, row.values())):
+        if not whole and not any(map(str.strip, row.values())):
             skipped["empty row"] += 1
             continue
-        if len(row) > 1 and tuple(row) == tuple(row.values()):  # Files joined end to end.
+        if (
+            not whole and len(row) > 1 and tuple(row) == tuple(row.values())
+        ):  # Files joined end to end.
             skipped["repeated header"] += 1
             continue
         # Held until now, so that the last piece can count the empty rows after it.
@@ -44,6 +46,8 @@ def assemble(records: Records, name: str, size: int) -> Iterator[Table]:
             skipped.clear()
         rows.append(row)
         numbers.append(number)
+    if whole and not rows:
+        return
     if not rows:
         raise UsageError(f"There are no rows in {name}. Give column names and at least one row.")
     yield piece()

@@ -33,10 +33,13 @@ def read_table(source: Source) -> Table:
     return table
 
 
-def stream_table(source: Source, size: int = 1000) -> Iterator[Table]:
-    """The rows in order, `size` at a time. A piece has the columns met so far and its own notes."""
+def stream_table(source: Source, size: int = 1000, aligned: bool = False) -> Iterator[Table]:
+    """The rows in order, `size` at a time. A piece has the columns met so far and its own notes.
+
+    With `aligned`, a list or frame keeps its empty rows, since its caller goes by position.
+    """
     if not isinstance(source, str | PathLike):
-        return assemble(_object_records(source), _UNNAMED, size)
+        return assemble(_object_records(source), _UNNAMED, size, whole=aligned)
     if isinstance(source, str) and source.startswith(hub.PREFIX):
         return assemble(hub.named_records(source), source, size)
     path = Path(source).expanduser()

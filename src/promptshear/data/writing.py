@@ -4,9 +4,8 @@ import csv
 import json
 import re
 from collections.abc import Iterable
-from typing import Literal, TextIO
+from typing import Any, Literal, TextIO
 
-from promptshear.data.table import Row
 from promptshear.data.wording import listed
 from promptshear.errors import UsageError
 
@@ -14,7 +13,9 @@ _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
-def write_rows(rows: Iterable[Row], out: TextIO, format: Literal["csv", "jsonl"]) -> None:
+def write_rows(
+    rows: Iterable[dict[str, Any]], out: TextIO, format: Literal["csv", "jsonl"]
+) -> None:
     """A CSV file takes its header from the first row, and is safe to open in a spreadsheet."""
     if format == "jsonl":
         out.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)

@@ -57,6 +57,15 @@ class Backend:
         return Backend.open(self.search.info.name, self.server, dialect), usage
 
     @property
+    def identity(self) -> str:
+        return self.search.info.identity
+
+    @property
+    def pays_for_prefixes(self) -> bool:
+        """Whether every row pays for the whole prompt."""
+        return self.search.info.billed or self.search.info.masked
+
+    @property
     def reply_tokens(self) -> int | None:
         """Set when labels must be read from the reply's text."""
         return self.dialect.reply_tokens if self.dialect and self.dialect.route == "text" else None

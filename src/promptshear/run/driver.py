@@ -1,7 +1,7 @@
 """Carry out the requests that a method, or selection, yields."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -120,7 +120,7 @@ class Driver:
         replies = self._evaluator.ask(
             "target", [Query(chat, LikelyWords(request.count)) for chat in chats]
         )
-        votes: dict[str, float] = Counter()
+        votes: dict[str, float] = defaultdict(float)
         for reply in cast(list[Reply], replies):
             for rank, word in enumerate(reply.text.split()):
                 votes[word] += 1 / (rank + _RANK_SOFTENING)

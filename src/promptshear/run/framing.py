@@ -57,7 +57,8 @@ def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | N
     metric = (settings.metric or "accuracy").lower().replace("_", "-")
     if metric not in CLASS_METRICS:
         raise UsageError(
-            f"Classification has no metric {quoted(metric)}. Choose from {listed(list(CLASS_METRICS))}."
+            f"Classification has no metric {quoted(metric)}. Choose from "
+            f"{listed(list(CLASS_METRICS))}."
         )
     assert record.label
     return Classification(
@@ -113,7 +114,7 @@ def _prompts(settings: TaskSettings, columns: Columns) -> tuple[Prompt | None, P
             raise UsageError("The system prompt holds every input. Pass it as --prompt instead.")
     if prompt is not None and unplaced:
         raise UsageError(
-            f"The prompt has no place for the row. Add {{{unplaced[0]}}} where the row's text goes, "
+            f"The prompt has no place for the row. Add {{{unplaced[0]}}} where its text goes, "
             "or pass the prompt as --system."
         )
     return (prompt, None) if system is None else (system, prompt)

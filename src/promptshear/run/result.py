@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part, Prompt
 from promptshear.run.settings import Settings
 from promptshear.run.store import FORMAT
@@ -88,8 +89,7 @@ class ModelRecord(BaseModel):
     length_unit: str
     chat: bool
     masked: bool
-    route: str | None = None  # How a server's labels were scored.
-    reply_tokens: int | None = None
+    dialect: Dialect | None = None  # What a server returns, and so how labels were scored.
 
 
 class TaskRecord(BaseModel):
@@ -101,13 +101,24 @@ class TaskRecord(BaseModel):
 
 
 class Split(BaseModel):
-    search: int
-    demonstrations: int
-    validation: int
-    separate_validation: bool
-    test: int
-    test_duplicates: int  # Left out: their inputs are in DATA or in the prompt.
-    too_long: int  # Left out: they overflow the model's context.
+    search: int = 0
+    demonstrations: int = 0  # Quoted by the starting prompt, and so never scored.
+    validation: int = 0
+    separate_validation: bool = False
+    test: int = 0
+    test_duplicates: int = 0  # Left out: their inputs are in DATA or in the prompt.
+    too_long: int = 0  # Left out: they overflow the model's context.
+
+    def __str__(self) -> str:
+        counts = {
+            "to search on": self.search,
+            "quoted in the prompt": self.demonstrations,
+            "to select on": self.validation * self.separate_validation,
+            "held out to test": self.test,
+            "left out of the test as repeats of DATA or the prompt": self.test_duplicates,
+            "left out as too long for the model": self.too_long,
+        }
+        return "Rows: " + ", ".join(f"{n:,} {use}" for use, n in counts.items() if n) + "."
 
 
 class CallCost(BaseModel):
@@ -146,6 +157,27 @@ class Result(BaseModel):
     notes: list[str]
     earlier: list[EarlierResult]  # What each earlier budget had found.
     folder: Path = Field(default=Path(), exclude=True)
+
+
+class TestOutcomes(BaseModel):
+    """Row by row, under each of start, best and tuned. Kept in the store, not in `result.json`."""
+
+    rows: list[dict[str, str]]
+    outputs: dict[str, list[str | None]]
+    values: dict[str, list[float]]
+
+
+class Estimate(BaseModel):
+    """The most that a run will spend, as far as its budget says."""
+
+    budget: str
+    calls: int | None  # Prompts scored on one row.
+    tokens: int | None
+    usd: float | None
+    minutes: float | None
+    start: str
+    length: int
+    split: Split
 
 
 class Evaluation(Measured):

@@ -1,15 +1,18 @@
 """Which rows a run may score: none that the prompt quotes, and none that overflow the model."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from promptshear.data.table import Row
 from promptshear.errors import ContextOverflowError
 from promptshear.models.base import Model
-from promptshear.prompts.template import Prompt
+from promptshear.prompts.template import Part, Prompt
 from promptshear.tasks.base import Task
 
 _DISTINCTIVE_WORDS = 4
+_MOST_GROWTH = 4096
+_SEAM_TOKENS = 8  # Tokens can split differently where an edit meets the row.
 _TEMPLATE_TOKENS = 200  # More than a chat template adds.
 
 
@@ -50,3 +53,14 @@ def overflowing(
             except ContextOverflowError as error:
                 errors[index] = error
     return errors
+
+
+def spare_tokens(model: Model, task: Task, prompt: Prompt, row: Row) -> int:
+    """How many more tokens the prompt could hold and still fit the context with this row."""
+
+    def overflows(words: int) -> bool:
+        padded = Prompt((Part("a " * words), *prompt.parts))
+        return bool(overflowing(model, task, padded, [row]))
+
+    most = min(model.info.context or 0, _MOST_GROWTH)
+    return max(0, bisect_left(range(most), True, key=overflows) - _SEAM_TOKENS)

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from promptshear.errors import UsageError
 from promptshear.models.server.settings import Prices, ServerSettings
+from promptshear.tasks.base import Role
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -41,6 +44,16 @@ class TaskSettings(BaseModel):
         with explained(cls):
             return cls.model_validate({n: v for n, v in options.items() if v is not None})
 
+    def for_scoring(self, **changes: Any) -> "TaskSettings":
+        """Without the search's settings. Changes that are None are ignored."""
+        own = {name: getattr(self, name) for name in TaskSettings.model_fields}
+        return TaskSettings.read(own | {n: v for n, v in changes.items() if v is not None})
+
+    def answers_like(self, other: "TaskSettings") -> bool:
+        """Whether both ask the same model in the same way."""
+        names = ("model", "base_url", "chat_template", "request_options")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
     @field_validator("input", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
@@ -52,6 +65,21 @@ class TaskSettings(BaseModel):
         return (
             {str(name): word for name, word in value.items()} if isinstance(value, dict) else value
         )
+
+    @field_validator("model", "rewriter", mode="before", check_fields=False)
+    @classmethod
+    def _folder_in_full(cls, name: Any) -> Any:
+        """So that a run opens from any working directory."""
+        if isinstance(name, PathLike):
+            name = fspath(name)
+        if isinstance(name, str) and (Path(name).expanduser() / "config.json").is_file():
+            return str(Path(name).expanduser().resolve())
+        return name
+
+    @property
+    def helpers(self) -> dict[Role, tuple[str, ServerSettings | None]]:
+        """The models besides the target: each one's name and server."""
+        return {}
 
     @property
     def server(self) -> ServerSettings | None:
@@ -84,6 +112,14 @@ class Settings(TaskSettings):
     rewriter_prices: Prices | None = None
     budget: str | None = None
     report_rows: bool = True
+
+    @property
+    def helpers(self) -> dict[Role, tuple[str, ServerSettings | None]]:
+        if self.rewriter is None:
+            if self.rewriter_url:
+                raise UsageError("--rewriter-url needs the model's name. Add --rewriter MODEL.")
+            return super().helpers
+        return {**super().helpers, "rewriter": (self.rewriter, self.rewriter_server)}
 
     @property
     def rewriter_server(self) -> ServerSettings | None:

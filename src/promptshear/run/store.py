@@ -56,7 +56,8 @@ class Store:
 
     def _open(self, create: bool) -> None:
         self._database.executescript(
-            "PRAGMA trusted_schema = OFF; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL;"
+            "PRAGMA trusted_schema = OFF; PRAGMA locking_mode = EXCLUSIVE;"
+            "PRAGMA synchronous = NORMAL;"
         )
         if create:
             self._database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
@@ -125,7 +126,7 @@ class Store:
                 ) from None
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                 raise RunStoppedError(
-                    f"Cannot write to {self.folder} ({error}). If the disk is full, free some space."
+                    f"Cannot write to {self.folder} ({error}). If the disk is full, free space."
                 ) from None
             raise UsageError(
                 f"Cannot use {self.folder / FILE_NAME} ({error}). Check that the folder is "

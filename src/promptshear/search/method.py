@@ -41,6 +41,6 @@ class Method(ABC):
     def finalists(self) -> list[Prompt]:
         """The most promising prompts so far, best first."""
 
-    def readout_finalists(self) -> list[Prompt]:
+    def readout_finalists(self, winner: Prompt) -> list[Prompt]:
         """Prompts to fit a readout to, besides the winner."""
         return []

@@ -32,7 +32,7 @@ class Outcomes:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Sequence[int]) -> "Outcomes":
-        return Outcomes(**{n: None if v is None else v[rows] for n, v in vars(self).items()})
+        return Outcomes(**{n: v[rows] for n, v in vars(self).items() if v is not None})
 
     def margins(self, scores: Floats) -> Floats:
         """The right class's score less the best other's. Rows and classes are the last two axes."""
@@ -80,6 +80,9 @@ class Task(Protocol):
 
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         """Each prompt's outcomes on the rows, asked for as one batch."""
+
+    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        """As `measure`, for rows that may have no label: only the outputs mean anything."""
 
     def score(self, outcomes: Outcomes) -> float:
         """The metric over all the rows. Higher is better."""

@@ -47,6 +47,9 @@ class Classification:
             for start in range(0, len(answers), len(rows))
         ]
 
+    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        return self.measure(prompts, rows, ask)
+
     def truth(self, rows: Sequence[Row]) -> Ints:
         """Rows without a label, as in prediction, match no answer."""
         numbers = {name: number for number, name in enumerate(self.classes)}
@@ -76,10 +79,7 @@ class Classification:
     def _question(self) -> Question:
         if self.reply_tokens:
             return Complete(self.reply_tokens)
-        if self.readout and self.readout.vocabulary:
-            # Labels may take many tokens each, and a readout does not read them.
-            return ScoreLabels(self.readout.vocabulary[:1], self.readout.vocabulary)
-        return ScoreLabels(self.labels, self.words)
+        return ScoreLabels(self.labels, self.readout.vocabulary if self.readout else self.words)
 
     def _read(self, answers: Sequence[Value], truth: Ints) -> Outcomes:
         if self.reply_tokens:
@@ -89,7 +89,6 @@ class Classification:
             )
         scores = np.array(answers)
         if self.readout:
-            read = scores[:, 1:] if self.readout.vocabulary else scores
-            return self.from_scores(self.readout.class_scores(read), truth)
+            return self.from_scores(self.readout.class_scores(scores), truth)
         outcomes = self.from_scores(scores[:, : len(self.labels)], truth)
         return replace(outcomes, word_scores=scores[:, len(self.labels) :] if self.words else None)

@@ -1,4 +1,4 @@
-"""A readout: a few label words and one bias for each class."""
+"""A readout: for each class, a few weighted words and one bias."""
 
 from functools import cached_property
 
@@ -9,27 +9,29 @@ from promptshear.models.base import Floats
 
 
 class Readout(BaseModel):
-    """A class scores `scale` times the mean log-probability of its words, plus its bias.
+    """A class scores its bias, plus weighted log-probabilities of its label and of its words.
 
-    Both mappings are in class order. Without `words`, a class's word is the user's own label.
+    Both mappings are in class order. A class's word weights add up to zero, so raw logits serve
+    as well as log-probabilities.
     """
 
     model_config = ConfigDict(frozen=True)
 
-    words: dict[str, list[str]] | None = None
     bias: dict[str, float]
-    scale: float = 1.0
+    label_weight: float = 1.0
+    words: dict[str, dict[str, float]] = {}
 
     @cached_property
     def vocabulary(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(word for own in (self.words or {}).values() for word in own))
+        return tuple(dict.fromkeys(word for own in self.words.values() for word in own))
 
     def class_scores(self, scores: Floats) -> Floats:
-        """From rows by `vocabulary`, or without one, from rows by labels."""
-        if self.words:
-            places = {word: place for place, word in enumerate(self.vocabulary)}
-            means = [
-                scores[:, [places[w] for w in own]].mean(axis=1) for own in self.words.values()
-            ]
-            scores = np.stack(means, axis=1)
-        return self.scale * scores.astype(np.float64) + np.array(list(self.bias.values()))
+        """From rows by labels and then `vocabulary`, to rows by classes."""
+        labels, words = np.split(scores.astype(np.float64), [len(self.bias)], axis=1)
+        bias = np.array(list(self.bias.values()))
+        return np.asarray(self.label_weight * labels + words @ self._weights + bias)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        own = [self.words.get(name, {}) for name in self.bias]
+        return np.array([[weights.get(word, 0.0) for word in self.vocabulary] for weights in own]).T

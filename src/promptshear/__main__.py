@@ -1,0 +1,3 @@
+from promptshear.cli.app import main
+
+main()

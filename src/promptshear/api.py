@@ -1,0 +1,137 @@
+"""The Python API. Options have the command line's names, with underscores."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from promptshear.data.demo import demo_rows
+from promptshear.data.reading import Source, read_table
+from promptshear.data.text import read_prompt
+from promptshear.errors import UsageError
+from promptshear.run import lifecycle
+from promptshear.run.applying import Applied, Choice, chosen
+from promptshear.run.drafting import draft
+from promptshear.run.folder import check_free, read_result
+from promptshear.run.framing import conform
+from promptshear.run.planning import Planner
+from promptshear.run.predictor import Predictor
+from promptshear.run.progress import Watcher
+from promptshear.run.result import Estimate, Evaluation, Result
+from promptshear.run.settings import Precision, Settings, TaskSettings
+from promptshear.run.trust import require
+
+Folder = str | PathLike[str]
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_DEMO_BUDGET = "150k-tokens"
+_NO_SERVER: dict[str, Any] = {
+    "base_url": None,
+    "api_key_env": None,
+    "request_options": {},
+    "prices": None,
+}
+# What `evaluate` may change about a run. The rest defines its task.
+_CHANGEABLE = {"model", "chat_template", "dtype", "metric", "concurrency", "seed", *_NO_SERVER}
+
+
+def optimize(
+    data: Source,
+    model: Folder,
+    *,
+    out: Folder | None = None,
+    validation: Source | None = None,
+    test: Source | None = None,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Result:
+    """Search for a better prompt, test it, and keep the run in `out` (default: under `runs/`).
+
+    `data` is a file, a list of dicts, a frame or a data set. The options `prompt` and `system`
+    take the text itself, or a `Path` to read it from.
+    """
+    settings = Settings.read({"model": model, **_with_files_read(options)})
+    folder = None if out is None else _folder(out)
+    if folder:
+        check_free(folder)
+    bench = draft(data, validation, test, settings)
+    return lifecycle.start(bench, folder, watcher or Watcher())
+
+
+def estimate(
+    data: Source,
+    model: Folder,
+    *,
+    validation: Source | None = None,
+    test: Source | None = None,
+    **options: Any,
+) -> Estimate:
+    """What `optimize` would spend. It calls no server and loads no weights."""
+    settings = Settings.read({"model": model, **_with_files_read(options)})
+    return Planner(draft(data, validation, test, settings)).estimate(settings.budget)
+
+
+def resume(
+    run: Folder, *, budget: str | None = None, trust: bool = False, watcher: Watcher | None = None
+) -> Result:
+    """Finish a run that stopped. With `budget`, spend that much more on it."""
+    return lifecycle.resume(_folder(run), budget, trust, watcher or Watcher())
+
+
+def evaluate(
+    data: Source,
+    *,
+    run: Folder | None = None,
+    use: Choice | None = None,
+    trust: bool = False,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Score a `prompt` on a `model`, or a run's result, on every row.
+
+    A run is scored with its readout, unless `use` says otherwise or `model` names another model.
+    """
+    options = {n: value for n, value in _with_files_read(options).items() if value is not None}
+    table = read_table(data)
+    if run is None:
+        if "model" not in options:
+            raise UsageError("Say what to score: --prompt FILE with --model MODEL, or --run DIR.")
+        applied, table = Applied.of_prompt(table, TaskSettings.read(options))
+        return applied.evaluate(table, watcher or Watcher())
+    result = read_result(_folder(run))
+    if fixed := sorted(options.keys() - _CHANGEABLE):
+        raise UsageError(f"A run fixes its own {fixed[0]}. Leave out that option, or --run.")
+    inherited = result.settings.for_scoring()
+    if "model" in options or "base_url" in options:  # The run's key must not follow the rows.
+        inherited = inherited.model_copy(update={**_NO_SERVER, "chat_template": True})
+    require(result.folder, inherited, trust)
+    settings = inherited.for_scoring(**options)
+    if settings.answers_like(result.settings):
+        applied = Applied.of_result(result, use, settings)
+    elif use == "tuned":
+        raise UsageError("A readout belongs to the model that it was fitted on. Use 'best'.")
+    else:
+        prompt, rows = chosen(result, use or "best").template, conform(table, result.task).rows
+        applied = Applied.afresh(prompt, result.task, settings, rows)
+    return applied.evaluate(table, watcher or Watcher())
+
+
+def load(
+    run: Folder, *, use: Choice | None = None, dtype: Precision | None = None, trust: bool = False
+) -> Predictor:
+    """A finished run: its `result`, and `predict` for new rows."""
+    return Predictor(_folder(run), use, dtype, trust)
+
+
+def demo(*, out: Folder | None = None, watcher: Watcher | None = None, **options: Any) -> Result:
+    """Optimize a prompt that routes 400 model-written support tickets to four teams."""
+    given = {name: value for name, value in options.items() if value is not None}
+    options = {"model": DEMO_MODEL, "budget": _DEMO_BUDGET, **given}
+    return optimize(demo_rows(), out=out, watcher=watcher, label="team", **options)
+
+
+def _folder(path: Folder) -> Path:
+    return Path(path).expanduser()
+
+
+def _with_files_read(options: dict[str, Any]) -> dict[str, Any]:
+    files = {n: options[n] for n in ("prompt", "system") if isinstance(options.get(n), PathLike)}
+    return options | {name: read_prompt(path) for name, path in files.items()}

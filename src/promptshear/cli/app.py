@@ -1,0 +1,54 @@
+"""The `promptshear` command. Commands import their work when called, so that help is quick."""
+
+import io
+import os
+import sys
+from typing import NoReturn
+
+import typer
+
+from promptshear.cli import applying, searching
+from promptshear.errors import PromptshearError, UsageError
+
+app = typer.Typer(
+    help="Give it labelled rows and a model; get a shorter, more accurate prompt, with held-out "
+    "evidence.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    searching.demo,
+    searching.optimize,
+    searching.resume,
+    applying.evaluate,
+    applying.predict,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="promptshear")
+    except PromptshearError as error:
+        _stop(f"Error: {error}", error, 2 if isinstance(error, UsageError) else 1)
+    except SystemExit as end:
+        # Typer turns Ctrl-C into an exit, and the interrupt says how to resume.
+        cause: BaseException | None = end
+        while cause and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__context__
+        if cause:
+            _stop("Stopped.", cause, 130)
+        raise
+
+
+def _stop(message: str, error: BaseException, status: int) -> NoReturn:
+    from promptshear.cli.terminal import printable
+
+    print(printable("\n".join([message, *getattr(error, "__notes__", [])])), file=sys.stderr)
+    sys.exit(status)

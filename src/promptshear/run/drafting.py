@@ -1,0 +1,161 @@
+"""From the user's rows and settings to a run's spec. No weights load and no server is called."""
+
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike, fspath
+
+from promptshear.data.columns import Columns
+from promptshear.data.labels import check_filled, check_trainable
+from promptshear.data.reading import Source, read_table
+from promptshear.data.split import hold_out, input_key, interleave
+from promptshear.data.table import Row, Table
+from promptshear.data.wording import counted
+from promptshear.errors import UsageError
+from promptshear.prompts.template import Prompt
+from promptshear.run.budget import Budget
+from promptshear.run.framing import Frame, conform, frame
+from promptshear.run.result import Split
+from promptshear.run.rows import overflowing, quoted_in
+from promptshear.run.settings import Settings
+from promptshear.run.spec import SourceFile, Spec
+from promptshear.run.starting import starting_prompt
+from promptshear.run.workbench import Workbench, method_settings
+
+# More rows than these slow a run down, and hardly narrow an interval.
+MOST_SEARCH_ROWS = 2000
+MOST_HELD_OUT_ROWS = 2000
+_MOST_TOO_LONG = 0.2
+
+
+def draft(
+    data: Source, validation: Source | None, test: Source | None, settings: Settings
+) -> Workbench:
+    method_settings(settings)
+    if settings.budget is not None:
+        Budget.parse(settings.budget)
+    framed = frame(read_table(data), settings)
+    if framed.record.classes:
+        check_trainable(framed.table, framed.columns)
+    sources = {"data": data, "validation": validation, "test": test}
+    others = {
+        name: conform(read_table(source), framed.record)
+        for name, source in sources.items()
+        if name != "data" and source is not None
+    }
+    for table in others.values():
+        check_filled(table, framed.columns)
+    spec = _divided(framed, others, settings)
+    spec.sources = {
+        name: SourceFile.of(fspath(source))
+        for name, source in sources.items()
+        if isinstance(source, str | PathLike)
+    }
+    bench = Workbench.open(spec)
+    return _without_unfit_rows(bench, _start(bench))
+
+
+def _divided(framed: Frame, others: dict[str, Table], settings: Settings) -> Spec:
+    data, record = framed.table, framed.record
+    label = record.label if record.classes else None
+    notes = [note for table in (data, *others.values()) for note in table.notes]
+    if "test" in others:
+        usable, test = list(range(len(data.rows))), others["test"].rows
+    else:
+        usable, held = hold_out(data.rows, framed.columns, stratify=bool(label))
+        kept = _sample(data.rows, held, label, 0, MOST_HELD_OUT_ROWS)
+        if len(kept) < len(held):
+            notes.append(f"Testing on {len(kept):,} of the {len(held):,} rows held out.")
+        test = [data.rows[index] for index in sorted(kept)]
+    extra = others.get("validation", replace(data, rows=[], numbers=[]))
+    known = [*(data.rows[index] for index in usable), *extra.rows]
+    seen = {input_key(row, record.inputs) for row in known}
+    fresh = [row for row in test if input_key(row, record.inputs) not in seen]
+    search = _sample(data.rows, usable, label, settings.seed, MOST_SEARCH_ROWS)
+    if len(search) < len(usable):
+        notes.append(f"Searching on {len(search):,} of {len(usable):,} rows, drawn at random.")
+    selecting = _sample(extra.rows, range(len(extra.rows)), label, settings.seed, MOST_SEARCH_ROWS)
+    table = [data.rows[index] for index in search] + [extra.rows[index] for index in selecting]
+    return Spec(
+        settings=settings,
+        record=record,
+        columns=data.columns,
+        start=list(framed.prompt.parts) if framed.prompt else [],
+        table=_needed(table, framed.columns, whole=not label),
+        numbers=[data.numbers[i] for i in search] + [extra.numbers[i] for i in selecting],
+        search=list(range(len(search))),
+        validation=list(range(len(search), len(table))),
+        test=_needed(fresh, framed.columns, whole=not label),
+        commonest=Counter(row[label] for row in known).most_common(1)[0][0] if label else None,
+        split=Split(separate_validation=bool(selecting), test_duplicates=len(test) - len(fresh)),
+        sources={},
+        notes=notes,
+        precisions=(settings.dtype, settings.dtype),
+    )
+
+
+def _sample(
+    rows: Sequence[Row], among: Sequence[int], label: str | None, seed: int, most: int
+) -> list[int]:
+    classes = [rows[index][label] if label else "" for index in among]
+    order = interleave(among, classes, random.Random(seed))
+    # A class too rare for the sample still gets two rows.
+    sizes = Counter(rows[index][label] if label else "" for index in order[:most])
+    sample = order[:most]
+    for index in order[most:] if label else ():
+        if label and sizes[rows[index][label]] < 2:
+            sizes[rows[index][label]] += 1
+            sample.append(index)
+    return sample
+
+
+def _needed(rows: Sequence[Row], columns: Columns, whole: bool) -> list[Row]:
+    """A run folder gets passed around, so it holds no column that the run does not read."""
+    names = [*columns.inputs, columns.label]
+    return [{name: cell for name, cell in row.items() if whole or name in names} for row in rows]
+
+
+def _start(bench: Workbench) -> Prompt:
+    spec = bench.spec
+    problem = bench.problem_for(Prompt(tuple(spec.start)))
+    quoted = quoted_in(problem.start, spec.table, spec.record.inputs)
+    problem = replace(problem, rows=[row for row in spec.search if row not in quoted])
+    if not problem.rows:
+        raise UsageError("The prompt quotes every row, so none is left to score it on. Add rows.")
+    return starting_prompt(problem, spec.settings.shots, bench.target.search.info)
+
+
+def _without_unfit_rows(bench: Workbench, start: Prompt) -> Workbench:
+    """Leave out the rows that the starting prompt quotes, and those that overflow the model."""
+    spec, inputs = bench.spec, bench.spec.record.inputs
+    rows = [*spec.table, *spec.test]
+    too_long = overflowing(bench.target.search, bench.task, start, rows)
+    if len(too_long) > _MOST_TOO_LONG * len(rows):
+        error = next(iter(too_long.values()))
+        raise type(error)(f"{counted(len(too_long), 'row')} of {len(rows):,} do not fit. {error}")
+    shown = {input_key(spec.table[row], inputs) for row in start.demonstrations}
+    quoted = quoted_in(start, rows, inputs)
+    quoted |= {place for place, row in enumerate(rows) if input_key(row, inputs) in shown}
+    unfit = quoted | too_long.keys()
+    search = [row for row in spec.search if row not in unfit]
+    validation = [row for row in spec.validation if row not in unfit]
+    test = [row for place, row in enumerate(spec.test, len(spec.table)) if place not in unfit]
+    if not search or (spec.validation and not validation):
+        raise UsageError("The prompt quotes every row, so none is left to score it on. Add rows.")
+    if not test:
+        raise UsageError(
+            "No row is left to test on: there are too few, or all repeat DATA or the prompt. Add "
+            "rows, or give others with --test."
+        )
+    split = Split(
+        search=len(search),
+        demonstrations=sum(place < len(spec.table) for place in quoted),
+        validation=len(validation or search),
+        separate_validation=bool(validation),
+        test=len(test),
+        test_duplicates=spec.split.test_duplicates + sum(p >= len(spec.table) for p in quoted),
+        too_long=len(too_long.keys() - quoted),
+    )
+    changes = {"search": search, "validation": validation, "test": test, "split": split}
+    return replace(bench, spec=spec.model_copy(update={"start": list(start.parts), **changes}))
