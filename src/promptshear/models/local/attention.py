@@ -15,10 +15,11 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 from transformers import AttentionInterface
 
 from promptshear.models.local.forest import Forest, Ints
+from promptshear.models.local.mixing import mix
 
 NAME = "promptshear"
 
@@ -83,26 +84,6 @@ def _attention(
 AttentionInterface.register(NAME, _attention)
 
 
-def attend_in_batches(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None
-) -> Tensor:
-    """Tensors are (batch, heads, tokens, width); the result is (all tokens, heads, width)."""
-    if query.device.type == "cpu" and query.dtype == torch.bfloat16:
-        # Measured at twice the speed of torch's fused kernel, which does not use oneDNN.
-        scaled = query * (scale or query.shape[-1] ** -0.5)
-        grouped = scaled.reshape(*key.shape[:2], -1, query.shape[-1])
-        scores = grouped @ key.contiguous().mT
-        if mask is not None:
-            scores.view(*query.shape[:3], -1).add_(mask)
-        mixed = (scores.softmax(-1) @ value).view(*query.shape[:3], -1)
-    else:
-        grouping = query.shape[1] != key.shape[1]
-        mixed = scaled_dot_product_attention(
-            query, key, value, mask, scale=scale, enable_gqa=grouping
-        )
-    return mixed.transpose(1, 2).flatten(0, 1)
-
-
 class TreeChunk:
     """Nodes `start` to `stop` of a causal forest.
 
@@ -134,6 +115,7 @@ class TreeChunk:
         self._keys = self._keys_of_blocks(starts, stop)
         places = np.searchsorted(nodes, self._keys)
         self._gather = torch.from_numpy(places).to(device)
+        self._rows: dict[int, Tensor] = {}
         self._masks: dict[int | None, Tensor] = {}
         self.key_bias: Tensor | None = None  # Added to every score of each of `nodes`.
         self.observer: Callable[[Tensor, Tensor, float | None], None] | None = None
@@ -159,9 +141,7 @@ class TreeChunk:
             query = pad(query, (0, 0, 0, 0, 0, short))
         blocks = query.unflatten(0, self._queries.shape).transpose(1, 2)
         mask = self._mask(window, query.dtype)
-        return attend_in_batches(blocks, self._per_block(key), self._per_block(value), mask, scale)[
-            :count
-        ]
+        return mix(blocks, self._per_block(key), self._per_block(value), mask, scale)[:count]
 
     def close(self) -> None:
         """Release the next chunk from waiting, should this one have failed."""
@@ -169,7 +149,9 @@ class TreeChunk:
 
     def _per_block(self, tensor: Tensor) -> Tensor:
         heads = tensor.shape[1]
-        rows = self._gather[:, None] * heads + torch.arange(heads, device=self._device)[:, None]
+        if (rows := self._rows.get(heads)) is None:
+            each_head = torch.arange(heads, device=self._device)[:, None]
+            rows = self._rows[heads] = self._gather[:, None] * heads + each_head
         return tensor.flatten(0, 1).index_select(0, rows.ravel()).unflatten(0, rows.shape)
 
     def _keys_of_blocks(self, starts: Ints, stop: int) -> Ints:
@@ -189,6 +171,8 @@ class TreeChunk:
             visible = (keys >= 0) & (keys <= queries) & (queries < self._forest.ends[keys])
             if window:
                 visible &= self._forest.depths[queries] - self._forest.depths[keys] < window
+            if self.key_bias is None:  # The keys that every query sees need no mask.
+                visible = visible[..., visible.all((0, 1)).argmin() // 16 * 16 :]
             mask = torch.from_numpy(np.where(visible, np.float32(0), np.float32("-inf")))
             mask = mask[:, None].to(self._device, dtype)
             if self.key_bias is not None:
@@ -236,7 +220,7 @@ class SequenceChunk:
             own = (
                 t[run].unflatten(0, (count, length)).transpose(1, 2) for t in (query, key, value)
             )
-            mixed.append(attend_in_batches(next(own), next(own), next(own), mask, scale))
+            mixed.append(mix(next(own), next(own), next(own), mask, scale))
             start = run.stop
         return torch.cat(mixed)
 

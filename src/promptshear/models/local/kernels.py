@@ -1,5 +1,7 @@
 """Faster CPU stand-ins for a model's layers. The network checks the result against the original."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
@@ -24,6 +26,8 @@ _ACTIVATED = [
     ("fc1", "activation_fn"),
 ]
 _TYPICAL_TOKENS = 512
+# glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
+_MALLOC_SETTINGS = {-1: 2**28, -2: 2**26, -3: 2**25}
 
 
 def bfloat16_is_fast(device: torch.device) -> bool:
@@ -39,6 +43,13 @@ def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and (dtype == torch.float32 or bfloat16_is_fast(device))
     )
+
+
+def keep_freed_memory() -> None:
+    """By default glibc hands each layer's scratch space back, and the next must fault it in."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 class PackedLinear(nn.Module):

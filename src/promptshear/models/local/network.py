@@ -18,7 +18,7 @@ from promptshear.models.local.head import Head, LastFeedForward, read_positions
 from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.loading import Checkpoint
 
-_CHUNK_TOKENS = {"cpu": 512, "cuda": 8192}
+_CHUNK_TOKENS = {"cpu": 384, "cuda": 8192}
 _SIZE_STEP = 32
 _CHUNK_LOGITS = 2**25
 _WINDOW_SETTINGS = ("sliding_window", "attention_chunk_size", "window_size", "local_attention")
@@ -46,6 +46,8 @@ class Network:
             self.model, self.head = checkpoint.load(dtype, device), None
         elif self._shares_safely(samples, expected):
             self.fast_length = self._longest_checked()
+        if device.type == "cpu":
+            kernels.keep_freed_memory()
 
     def logits(
         self, forest: Forest, reads: Ints, columns: Ints | None

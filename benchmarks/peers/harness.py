@@ -1,0 +1,47 @@
+"""Hand work to an engine's process, and time it there."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+
+def run(engine, job, python=sys.executable):
+    """Run `peers/<engine>.py`. Its first batch only warms it up, and is left out of the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "job.json")
+        path.write_text(json.dumps(job))
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        command = [python, "-m", f"peers.{engine}", path]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{engine} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+        return json.loads(path.read_text())
+
+
+def serve(load):
+    """`load(job)` returns a function from a batch to its answers and any other figures."""
+    path = Path(sys.argv[1])
+    job = json.loads(path.read_text())
+    answer = load(job)
+    results = []
+    for batch in job["batches"]:
+        start = time.perf_counter()
+        result = answer(batch)
+        result["seconds"] = time.perf_counter() - start
+        result["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        results.append(result)
+    path.write_text(json.dumps(results[1:]))
+
+
+def texts(batch):
+    return [prompt.replace("{text}", row) for prompt in batch["prompts"] for row in batch["rows"]]
+
+
+def label_ids(tokenizer, batch):
+    spelt = tokenizer([f" {word}" for word in batch["labels"]], add_special_tokens=False).input_ids
+    return [token for (token,) in spelt]
