@@ -35,7 +35,7 @@ def listed_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[Floats,
     """
     scores = np.full(len(labels), -np.inf)
     for token, logprob in top:
-        if len(begun := _labels_begun(token, labels)) == 1:
+        if len(begun := labels_begun(token, labels)) == 1:
             scores[begun] = np.logaddexp(scores[begun], logprob)
     missing = np.isinf(scores)
     lowest = min((logprob for _, logprob in top), default=0.0)
@@ -56,13 +56,13 @@ def share_first_token(labels: Sequence[str], tops: Sequence[Sequence[Listed]]) -
     for one, other in combinations(map(_plain, labels), 2):
         if one.startswith(_likely_token(other)) or other.startswith(_likely_token(one)):
             return True
-    fits = [(len(_labels_begun(token, labels)), exp(p)) for top in tops for token, p in top]
+    fits = [(len(labels_begun(token, labels)), exp(p)) for top in tops for token, p in top]
     ambiguous = sum(mass for count, mass in fits if count > 1)
     return ambiguous > _AMBIGUOUS_SHARE * sum(mass for count, mass in fits if count)
 
 
 def lists_a_label(top: Sequence[Listed], labels: Sequence[str]) -> bool:
-    return any(_labels_begun(token, labels) for token, _ in top)
+    return any(labels_begun(token, labels) for token, _ in top)
 
 
 def _likely_token(label: str) -> str:
@@ -73,7 +73,7 @@ def _plain(text: str) -> str:
     return text.lstrip("\u2581\u0120").strip().casefold()  # Raw vocabularies' marks for a space.
 
 
-def _labels_begun(token: str, labels: Sequence[str]) -> list[int]:
+def labels_begun(token: str, labels: Sequence[str]) -> list[int]:
     start = _plain(token)
     return [
         index
