@@ -17,11 +17,10 @@ from promptshear.run.progress import Status, Watcher
 from promptshear.run.result import Milestone, Result
 from promptshear.run.selection import choose, score_finalists
 from promptshear.run.store import Store
-from promptshear.run.testing import test
+from promptshear.run.testing import test, testable
 from promptshear.run.workbench import Workbench
 from promptshear.search.requests import Announce, BudgetSpent
 from promptshear.search.tuning import tune
-from promptshear.tasks.classification import Classification
 
 _UNLIMITED = Budget(amount=math.inf, unit="tokens")
 
@@ -43,9 +42,11 @@ class Phase:
         self._watcher = watcher
         self._planner = Planner(bench)
         self._winners = [result.best.template for result in reversed(earlier)]
-        self._method = bench.method(self._winners)
-        self._problem = self._method.problem
         self._evaluator = Evaluator(store, bench.models(), budget, len(earlier))
+        tokens = self._evaluator.allowance(self._planner.usd_per_token).tokens
+        self._stages = self._planner.stages(budget, tokens)
+        self._method = bench.method(self._winners, self._stages.validation_rows)
+        self._problem = self._method.problem
         self._driver = Driver(
             self._problem, self._evaluator, self._planner.usd_per_token, self._on_step
         )
@@ -55,13 +56,7 @@ class Phase:
 
     def run(self) -> Result:
         evaluator, driver, method = self._evaluator, self._driver, self._method
-        task, tokens = self._bench.task, evaluator.allowance(self._planner.usd_per_token).tokens
-        has_readout = (
-            isinstance(task, Classification)
-            and task.has_probabilities
-            and self._bench.target.search.info.exact_scores
-        )
-        stages = self._planner.stages(method, evaluator.budget, tokens, has_readout)
+        task, stages = self._bench.task, self._stages
         if not self._earlier:
             evaluator.charge(self._bench.spec.probing)
             files.write_prompt(self._store.folder, self._problem.start.text)
@@ -83,7 +78,7 @@ class Phase:
         files.write_prompt(self._store.folder, best.text)
 
         tuned = None
-        if has_readout:
+        if self._bench.has_readout:
             self._begin("Fitting a readout", stages.readout)
             prompts = [best, *method.readout_finalists(best)]
             prompts += [r.tuned.template for r in self._earlier[-1:] if r.tuned]
@@ -92,8 +87,10 @@ class Phase:
         return self._conclude(Findings(best, tuned, scores, self._history, method.notes))
 
     def _conclude(self, findings: Findings) -> Result:
-        bench, evaluator, phase = self._bench, self._evaluator, len(self._earlier)
-        self._begin("Testing", 1.0)
+        bench, evaluator = testable(self._bench, findings), self._evaluator
+        phase = len(self._earlier)
+        self._begin("Testing", 1 + evaluator.budget.top_up / evaluator.budget.amount)
+        evaluator.retries_refusals = True
         final = bench.models(final=True)
         for model in bench.models().values():
             if model not in final.values():

@@ -10,7 +10,7 @@ from promptshear.run.budget import Budget, Cost
 from promptshear.run.progress import Watcher
 from promptshear.run.result import Estimate
 from promptshear.run.workbench import GROWTH, GROWTH_WORDS, Workbench
-from promptshear.search.method import Method
+from promptshear.search.registry import METHODS
 
 _USUAL_ROWS = 200  # A "pass" scores one prompt on this many rows, or on all if fewer.
 _LOCAL_PASSES = 50
@@ -54,8 +54,17 @@ class Planner:
             )
         return budget
 
+    def after_probe(self, budget: Budget, given: str | None, watcher: Watcher) -> Budget:
+        """A probe can find calls far dearer than assumed, as when a model reasons first."""
+        try:
+            self._check_covers_test(budget)
+        except UsageError:
+            return self.budget(given, watcher)
+        return budget
+
     def estimate(self, given: str | None) -> Estimate:
         bench, budget = self.bench, self._chosen(given)
+        self._check_covers_test(budget)
         rate = bench.target.search.info.tokens_per_minute
         tokens = {
             "tokens": budget.amount,
@@ -78,7 +87,7 @@ class Planner:
             split=bench.spec.split,
         )
 
-    def stages(self, method: Method, budget: Budget, tokens: float, has_readout: bool) -> Stages:
+    def stages(self, budget: Budget, tokens: float) -> Stages:
         """`tokens` is what the whole budget will buy."""
         spec, row_tokens = self.bench.spec, self.bench.problem.row_tokens
         test = self._share(budget, self._test) if self.pays_for_test(budget) else 0.0
@@ -89,9 +98,10 @@ class Planner:
             return Stages(1.0, 1.0, 1.0, rows)
         one = rows * row_tokens / tokens
         # On the search's own rows, much of what selection asks has been answered already.
+        method = METHODS[spec.settings.method]
         selection = max(method.selection_share, (4 if spec.validation else 1) * one)
         selection = min(selection, _MOST_SELECTION_SHARE)
-        readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if has_readout else 0.0
+        readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if self.bench.has_readout else 0.0
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]
         return Stages(ends[0], ends[1], ends[2], rows)
 
@@ -113,7 +123,7 @@ class Planner:
         """The start, and a best and a tuned prompt that have grown as far as they may."""
         bench = self.bench
         start = bench.cost(bench.start, bench.spec.test)
-        others = 2 if bench.target.search.info.exact_scores and bench.task.labels else 1
+        others = 2 if bench.has_readout else 1
         growth = (GROWTH - 1) * start.tokens + 2 * GROWTH_WORDS * start.calls
         tokens = _ESTIMATE_MARGIN * (start.tokens + others * (start.tokens + growth))
         return Usage(round(tokens), usd=tokens * start.usd / max(1, start.tokens))
@@ -127,6 +137,10 @@ class Planner:
                 "A budget in money needs a server, and prices for every server: add --price "
                 "input=…,output=… (USD per million tokens), and --rewriter-price for a rewriter's."
             )
+        if budget.unit == "usd" and not any(
+            server.prices and server.prices.input + server.prices.output for server in servers
+        ):
+            raise UsageError("At a price of zero, money caps nothing. Give a --budget in tokens.")
         return budget
 
     def _default(self) -> Budget:
@@ -138,7 +152,8 @@ class Planner:
         return Budget(amount=round(tokens, -3), unit="tokens")
 
     def _check_covers_test(self, budget: Budget) -> None:
-        needed = self.bench.probing_limit()
+        probed = self.bench.spec.probing
+        needed = probed if probed.calls else self.bench.probing_limit()
         if self.pays_for_test(budget):
             needed += self._test
         if budget.unit in ("tokens", "usd") and (share := self._share(budget, needed)) > 1:

@@ -15,13 +15,14 @@ from promptshear.models.server.settings import ServerSettings
 from promptshear.prompts.template import MASK, Prompt
 from promptshear.run.backends import Backend
 from promptshear.run.framing import build_task
-from promptshear.run.rows import spare_tokens
+from promptshear.run.rows import characters, estimated_spare, spare_tokens
 from promptshear.run.settings import Precision, Settings, explained
 from promptshear.run.spec import Spec
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
 from promptshear.search.registry import METHODS
 from promptshear.tasks.base import Role, Task
+from promptshear.tasks.classification import Classification
 
 # On a server a prompt may grow only this much: its test is paid for out of the same budget.
 GROWTH = 1.25
@@ -101,6 +102,11 @@ class Workbench:
     def test_is_billed(self) -> bool:
         return any(b.server for role, b in self.backends.items() if role != "rewriter")
 
+    @property
+    def has_readout(self) -> bool:
+        exact = self.target.search.info.exact_scores
+        return exact and isinstance(self.task, Classification) and self.task.has_probabilities
+
     def models(self, *, final: bool = False) -> dict[Role, Model]:
         return {role: b.final if final else b.search for role, b in self.backends.items()}
 
@@ -148,14 +154,15 @@ class Workbench:
             max_length=settings.max_length,
             shares_prefixes=not self.target.pays_for_prefixes,
             is_chat=info.chat,
+            is_masked=info.masked,
             has_gradients=Attribute in info.questions and bool(self.task.labels),
             has_vocabulary=LikelyWords in info.questions and bool(self.task.labels),
             has_rewriter="rewriter" in self.backends,
         )
 
-    def method(self, earlier: Sequence[Prompt] = ()) -> Method:
+    def method(self, earlier: Sequence[Prompt] = (), pass_rows: int = 200) -> Method:
         settings = self.spec.settings
-        problem = replace(self.problem, earlier=earlier)
+        problem = replace(self.problem, earlier=earlier, pass_rows=pass_rows)
         kind = METHODS[settings.method]
         return kind(problem, method_settings(settings), random.Random(settings.seed))
 
@@ -166,18 +173,22 @@ class Workbench:
 
     @property
     def _sample_chats(self) -> list[Chat]:
-        rows = self.spec.search[:3]
-        return [self.task.layout.chat(self.start, self.spec.table[row]) for row in rows]
+        """Of short rows, since the server's context is not known yet."""
+        rows = [self.spec.table[row] for row in self.spec.search[:6]]
+        rows.sort(key=lambda row: characters(row, self.spec.record.inputs))
+        return [self.task.layout.chat(self.start, row) for row in rows[:3]]
 
     def _room(self) -> int | None:
-        """How long a prompt may grow. Lengths of the test rows count, but not what they say."""
+        """How long a prompt may grow. Test rows have no say, not even by their length."""
         model, spec = self.target.search, self.spec
         length = model.length(self.start.bare)
+        rows = [spec.table[row] for row in (*spec.search, *spec.validation)]
         if model.info.billed:
-            return round(GROWTH * length) + GROWTH_WORDS
+            longest = max(rows, key=lambda row: characters(row, spec.record.inputs))
+            words = max(0, estimated_spare(model, self.task, self.start, longest)) / 2
+            return int(min(round(GROWTH * length) + GROWTH_WORDS, length + words))
         if model.info.context is None:
             return None
-        rows = [*(spec.table[row] for row in (*spec.search, *spec.validation)), *spec.test]
         longest = max(rows, key=lambda row: sum(model.length(row[n]) for n in spec.record.inputs))
         return length + spare_tokens(model, self.task, self.start, longest)
 

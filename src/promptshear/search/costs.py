@@ -1,44 +1,61 @@
 """About how many tokens a request will cost, so that a method can size it to the budget."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 
 
-def tokens_per_row(problem: Problem, prompts: Sequence[Prompt]) -> float:
-    """Prompts that differ only after the row share the row's tokens, and so are cheap."""
-    if not problem.shares_prefixes:
-        growth = sum(problem.length(p) - problem.length(problem.start) for p in prompts)
-        return max(1.0, len(prompts) * problem.row_tokens + growth)
-    halves = [_halves(problem, prompt) for prompt in prompts]
-    # What follows every prompt: the end of the chat template, and labels of several tokens.
-    closing = problem.row_tokens - problem.input_tokens - len(_halves(problem, problem.start)[1])
-    return (
-        len({head for head, _ in halves}) * problem.input_tokens
-        + _nodes((head, *tail) for head, tail in halves)
-        + len(prompts) * max(0.0, closing)
-    )
+class Tally:
+    """The cost of scoring some prompts together: `fixed`, and `per_row` for each row.
+
+    Where prefixes are shared, prompts that differ only after the row share its tokens too, and
+    so are cheap.
+    """
+
+    def __init__(self, problem: Problem, prompts: Iterable[Prompt] = ()) -> None:
+        self.fixed = self.per_row = 0.0
+        self._problem = problem
+        self._nodes: set[int] = set()
+        self._start_length = problem.length(problem.start)
+        # What follows every prompt: the end of a chat template, labels of several tokens, a reply.
+        after_row = len(self._halves(problem.start)[1])
+        self._closing = max(0.0, problem.row_tokens - problem.input_tokens - after_row)
+        for prompt in prompts:
+            self.add(prompt)
+
+    def add(self, prompt: Prompt, rows: int = 0, within: float = float("inf")) -> bool:
+        """Count the prompt in, unless the cost on `rows` rows would then exceed `within`."""
+        problem = self._problem
+        before: set[int] = set()
+        after: set[int] = set()
+        per_row = problem.row_tokens + problem.length(prompt) - self._start_length
+        if problem.shares_prefixes:
+            head, tail = self._halves(prompt)
+            path = list(accumulate([*head, "{row}", *tail], lambda a, b: hash((a, b)), initial=0))
+            before, after = set(path[: len(head) + 1]), set(path[len(head) + 1 :])
+            new_row = path[len(head) + 1] not in self._nodes
+            per_row = new_row * (problem.input_tokens - 1) + len(after - self._nodes)
+            per_row += self._closing
+        fixed, per_row = self.fixed + len(before - self._nodes), self.per_row + max(1.0, per_row)
+        if fixed + rows * per_row > within:
+            return False
+        self.fixed, self.per_row = fixed, per_row
+        self._nodes |= before | after
+        return True
+
+    def tokens(self, rows: int) -> float:
+        return self.fixed + rows * self.per_row
+
+    def _halves(self, prompt: Prompt) -> tuple[list[str], list[str]]:
+        """The tokens before the row, and those after it."""
+        head = "".join(p.text for p in takewhile(lambda part: part.kind != "slot", prompt.parts))
+        split = self._problem.tokenizer.split
+        return split(head), split(prompt.bare[len(head) :])
 
 
 def rows_within(problem: Problem, prompts: Sequence[Prompt], tokens: float) -> int:
     """How many rows the prompts can be scored on."""
-    if problem.shares_prefixes:
-        tokens -= _nodes(problem.tokenizer.split(_halves(problem, p)[0]) for p in prompts)
-    return int(min(max(0.0, tokens) / tokens_per_row(problem, prompts), len(problem.table)))
-
-
-def _halves(problem: Problem, prompt: Prompt) -> tuple[str, list[str]]:
-    """The text before the row, and the tokens after it."""
-    head = "".join(p.text for p in takewhile(lambda part: part.kind != "slot", prompt.parts))
-    return head, problem.tokenizer.split(prompt.bare[len(head) :])
-
-
-def _nodes(sequences: Iterable[Sequence[str]]) -> int:
-    tree: dict[tuple[int, str], int] = {}
-    for sequence in sequences:
-        node = -1
-        for token in sequence:
-            node = tree.setdefault((node, token), len(tree))
-    return len(tree)
+    tally = Tally(problem, prompts)
+    return int(min(max(0.0, tokens - tally.fixed) / tally.per_row, len(problem.table)))

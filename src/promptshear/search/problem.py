@@ -35,10 +35,12 @@ class Problem:
     may_demonstrate: bool = True
     max_length: int | None = None
     room: int | None = None  # The longest prompt that fits the context with every row.
+    pass_rows: int = 200  # How many rows the budget lets a finalist be scored on.
     row_tokens: float = 30.0  # What one more row costs behind a prompt, on average.
     input_tokens: float = 25.0  # The part of that which is the row's own text.
     shares_prefixes: bool = True  # False where each row pays for the whole prompt.
     is_chat: bool = False  # The answer starts a reply, and does not continue the prompt.
+    is_masked: bool = False
     has_gradients: bool = False
     has_vocabulary: bool = False
     has_rewriter: bool = False

@@ -1,0 +1,1 @@
+"""The default search: rounds of edits, coarse to fine, each settled by a race."""

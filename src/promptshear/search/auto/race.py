@@ -1,0 +1,124 @@
+"""Score rivals on ever more rows, and carry on only with those that may beat their parent."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from promptshear.prompts.template import Prompt
+from promptshear.prompts.units import Units
+from promptshear.search.auto.edits import Edit, applied, compatible
+from promptshear.search.auto.fitness import Forecast, MetricFitness
+from promptshear.search.costs import Tally
+from promptshear.search.problem import Problem
+from promptshear.search.requests import Score, Steps
+from promptshear.tasks.base import Outcomes
+
+_GROWTH = 4  # Each leg has this many times the rows of the last.
+_SURVIVING_SHARE = 0.4
+_COMBINATIONS = 6
+_MOST_COMBINED = 12
+_MOST_TRIED = 40  # Edits that are considered for a combination.
+
+
+@dataclass
+class Race:
+    problem: Problem
+    fitness: MetricFitness
+    penalty: Callable[[Prompt], float]  # For length.
+    rows: Sequence[int]
+    finished: dict[Prompt, Outcomes]  # On all the rows. The race adds to it.
+    units: Units  # The parent's.
+    rng: random.Random
+
+    def run(
+        self, edits: Sequence[Edit], first_rows: int, tokens: float, most: float, combine: bool
+    ) -> Steps[None]:
+        """Spend about `tokens` on at most `most` rivals, and a little more to finish the leader."""
+        problem, parent = self.problem, self.units.prompt
+        made = {applied(self.units, [edit]): edit for edit in edits}
+        rivals = [p for p in made if p not in self.finished and problem.allows(p)]
+        rivals = rivals[: int(min(most, len(rivals)))]
+        to_beat = self.fitness.exact(self.finished[parent]) - self.penalty(parent)
+        # Each race starts at another row, so that no few rows get to filter every edit.
+        offset = self.rng.randrange(len(self.rows))
+        order = [*range(offset, len(self.rows)), *range(offset)]
+        legs = _legs(first_rows, len(self.rows))
+        for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
+            rivals, cost = self._affordable(rivals, count - done, tokens / (len(legs) - leg))
+            if not rivals:
+                return
+            tokens -= cost
+            places = order[:count] if count < len(order) else list(range(count))
+            answers = yield Score(rivals, [self.rows[place] for place in places], partial=True)
+            outcomes = dict(zip(rivals, answers, strict=False))
+            if count == len(order):
+                self.finished.update(outcomes)
+                return
+            forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
+            if combine and leg == 0:
+                ranked = sorted(forecasts, key=lambda p: -forecasts[p].value)[:_MOST_TRIED]
+                forecasts |= self._combined({made[p]: (p, outcomes[p]) for p in ranked}, places)
+            hopeful = [p for p, f in forecasts.items() if f.value + f.doubt / 2 > to_beat]
+            hopeful.sort(key=lambda p: -forecasts[p].value)
+            rivals = hopeful[: math.ceil(_SURVIVING_SHARE * len(forecasts))]
+
+    def _forecast(self, prompt: Prompt, outcomes: Outcomes, places: Sequence[int]) -> Forecast:
+        value, doubt = self.fitness.forecast(self.finished[self.units.prompt], outcomes, places)
+        return Forecast(value - self.penalty(prompt), doubt)
+
+    def _affordable(
+        self, rivals: Sequence[Prompt], rows: int, tokens: float
+    ) -> tuple[list[Prompt], float]:
+        """The first rival, which is free, and all others that fit; and what those cost."""
+        tally = Tally(self.problem, rivals[:1])
+        free = tally.tokens(rows)
+        others = [prompt for prompt in rivals[1:] if tally.add(prompt, rows, free + tokens)]
+        return [*rivals[:1], *others], tally.tokens(rows) - free
+
+    def _combined(
+        self, singles: dict[Edit, tuple[Prompt, Outcomes]], places: Sequence[int]
+    ) -> dict[Prompt, Forecast]:
+        """Sets of edits that should do well together, taking their effects to add up."""
+        parent = self.units.prompt
+        known, base = self.finished[parent], self.penalty(parent)
+        extra = {edit: self.penalty(prompt) - base for edit, (prompt, _) in singles.items()}
+
+        def worth(edits: list[Edit]) -> float:
+            together = self.fitness.together(known, [singles[edit][1] for edit in edits], places)
+            return together - base - sum(extra[edit] for edit in edits)
+
+        found = {}
+        for first in list(singles)[:_COMBINATIONS]:
+            chosen, value = [first], worth([first])
+            while len(chosen) < _MOST_COMBINED:
+                dropped = frozenset().union(*(edit.drops for edit in chosen))
+                options = {
+                    edit: worth([*chosen, edit])
+                    for edit in singles
+                    if edit not in chosen
+                    and not edit.drops & dropped
+                    and compatible([*chosen, edit])
+                }
+                if not options or max(options.values()) <= value:
+                    break
+                chosen.append(max(options, key=options.__getitem__))
+                value = options[chosen[-1]]
+                # Effects add up less and less well, so the smaller sets race too.
+                if len(chosen) in (2, 4):
+                    found[applied(self.units, chosen)] = Forecast(value, 0.0)
+            found[applied(self.units, chosen)] = Forecast(value, 0.0)
+        alone = {prompt for prompt, _ in singles.values()}
+        return {
+            prompt: forecast
+            for prompt, forecast in found.items()
+            if prompt not in alone and prompt not in self.finished and self.problem.allows(prompt)
+        }
+
+
+def _legs(first: int, total: int) -> list[int]:
+    """How many rows have been scored by the end of each leg."""
+    count = max(0, round(math.log(total / first, _GROWTH))) if first < total else 0
+    return sorted(
+        {round(first * (total / first) ** (leg / count)) for leg in range(count)} | {total}
+    )
