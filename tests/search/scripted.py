@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from promptshear.models.base import Reply
+from promptshear.models.base import MeanState, Query, Reply
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
-from promptshear.search.requests import Rewrite, Score
+from promptshear.search.requests import ReadStates, Rewrite, Score
 from promptshear.tasks.classification import Classification
 
 PAPER_PROMPT = "{text}\nClassify the following sentence.\nclass:"
@@ -68,6 +68,9 @@ def drive(steps, problem, rewriter, target=likes_mood):
         if isinstance(request, Rewrite):
             replies = map(rewriter, request.messages, request.seeds)
             answer = [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
+        elif isinstance(request, ReadStates):
+            chats = [problem.task.layout.chat(p, problem.table[row]) for p, row in request.cases]
+            answer = np.array([target(Query(chat, MeanState((chat,)))) for chat in chats])
         elif isinstance(request, Score):
             rows = [problem.table[row] for row in request.rows]
             answer = (request.task or problem.task).measure(request.prompts, rows, ask)

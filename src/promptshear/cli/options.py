@@ -49,8 +49,32 @@ Task = Annotated[Text, option("--task", "classify|generate", "Default: classify.
 Metric = Annotated[
     Text,
     option(
-        "--metric", "NAME", "To classify: accuracy (default), macro-f1, balanced-accuracy, mcc."
+        "--metric",
+        "NAME",
+        "To classify: accuracy (default), macro-f1, balanced-accuracy, mcc. To generate: exact, "
+        "f1, number, json, contains, avoids, regex, style, judge or file.py:function.",
     ),
+]
+MetricOption = Annotated[
+    Texts, option("--metric-option", "NAME=VALUE", "A generation metric's setting. Repeatable.")
+]
+MaxTokens = Annotated[
+    int | None, option("--max-tokens", "N", "The longest reply. Default: from the right answers.")
+]
+Stop = Annotated[
+    Texts,
+    option("--stop", "TEXT", "Ends a reply; \\n is a line break. Repeatable. Default: by prompt."),
+]
+Temperature = Annotated[
+    float | None, option("--temperature", "T", "Sample replies. Default: 0, or 1 with --best-of.")
+]
+TopK = Annotated[int | None, option("--top-k", "K", "Sample among the K likeliest tokens.")]
+BestOf = Annotated[int | None, option("--best-of", "N", "Sample N replies a row, and keep one.")]
+Judge = Annotated[Text, option("--judge", "MODEL", "The chat model that --metric judge asks.")]
+JudgeUrl = Annotated[Text, option("--judge-url", "URL", "The judge's server.")]
+JudgeKeyEnv = Annotated[Text, option("--judge-key-env", "NAME", "As --api-key-env, for the judge.")]
+JudgePrice = Annotated[
+    Texts, option("--judge-price", "input=…,output=…", "As --price, for the judge.")
 ]
 Dtype = Annotated[
     Text,
@@ -80,6 +104,8 @@ _PAIRS = {
     "label_words": ("label_words", True),
     "price": ("prices", True),
     "rewriter_price": ("rewriter_prices", True),
+    "judge_price": ("judge_prices", True),
+    "metric_option": ("metric_options", False),
     "request_option": ("request_options", False),
     "set": ("set", False),
 }
@@ -93,6 +119,8 @@ def api_options(arguments: dict[str, Any], *handled: str) -> dict[str, Any]:
             continue
         if name in _PAIRS:
             options[_PAIRS[name][0]] = _pairs(name, value, _PAIRS[name][1])
+        elif name == "stop":
+            options[name] = [text.replace("\\n", "\n") for text in value]
         elif name.startswith("no_"):
             options[name.removeprefix("no_")] = False
         else:

@@ -36,6 +36,16 @@ def optimize(
     label_words: o.LabelWords = None,
     task: o.Task = None,
     metric: o.Metric = None,
+    metric_option: o.MetricOption = None,
+    max_tokens: o.MaxTokens = None,
+    stop: o.Stop = None,
+    temperature: o.Temperature = None,
+    top_k: o.TopK = None,
+    best_of: o.BestOf = None,
+    judge: o.Judge = None,
+    judge_url: o.JudgeUrl = None,
+    judge_key_env: o.JudgeKeyEnv = None,
+    judge_price: o.JudgePrice = None,
     validation: Annotated[
         Text, option("--validation", "FILE", "Rows to choose the winner on. Default: DATA.")
     ] = None,

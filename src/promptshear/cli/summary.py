@@ -79,6 +79,9 @@ def _change(entry: Entry) -> str:
 
 
 def _remarks(result: Result) -> Iterator[str]:
+    if how := result.task.decoding:
+        stop = f", and at the first of {listed(how.stop)}" if how.stop else ""
+        yield f"Replies ended at {how.max_tokens:,} tokens{stop}. Use the same where you paste it."
     if result.tuned:
         yield (
             "`best` is plain text, and scores this wherever you paste it. `tuned` needs its fitted "

@@ -73,7 +73,53 @@ class Complete:
     prefill: str = ""  # Starts the reply where the back end can; the reply's text then includes it.
 
 
-Question = ScoreLabels | LikelyWords | Attribute | Complete
+@dataclass(frozen=True)
+class ScoreText:
+    """Answered by one number: the mean log-probability of the tokens of `text` and its ending."""
+
+    text: str
+    ending: str = ""  # By default, what ends a label.
+
+
+@dataclass(frozen=True)
+class MeanState:
+    """Answered by the examples' mean last-token state after one layer, or after each in turn."""
+
+    examples: tuple[Chat, ...]
+    layer: int | None = None
+
+
+@dataclass(frozen=True)
+class Classify:
+    """Answered by one number: this class's logit less the best other's. Names or numbers serve."""
+
+    label: str
+
+
+@dataclass(frozen=True)
+class Resemble:
+    """Answered by one number: BERTScore's F1 against `other`, not rescaled."""
+
+    other: str
+    layer: int | None = None  # By default, the last.
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """Answered by one number: the text's mean negative log-probability per token."""
+
+
+Question = (
+    ScoreLabels
+    | LikelyWords
+    | Attribute
+    | Complete
+    | ScoreText
+    | MeanState
+    | Classify
+    | Resemble
+    | Surprise
+)
 
 
 class Query(NamedTuple):
@@ -138,6 +184,7 @@ class ModelInfo:
     billed: bool = False  # Every token is paid for in full, shared prefixes and final test too.
     exact_scores: bool = True  # Every label gets its true probability, so a fitted bias is sound.
     context: int | None = None
+    width: int = 0  # Of a hidden state.
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
 
 

@@ -32,7 +32,9 @@ def demonstration(query: Sequence[Part], row: Mapping[str, str], answer: str, nu
     """The query block filled in with row `number` and its answer."""
     values = {MASK: answer, **row}
     text = "".join(values[part.text] if part.kind == "slot" else part.text for part in query)
-    if Part(MASK, "slot") not in query or MASK in row:
+    if quote := Prompt(tuple(query)).closing_quote:
+        text += answer + quote
+    elif Part(MASK, "slot") not in query or MASK in row:
         text += answer if text[-1:].isspace() else f" {answer}"
     return Part(text, row=number)
 

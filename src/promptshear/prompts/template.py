@@ -91,6 +91,11 @@ class Prompt:
         return tuple(part.text for part in self.parts if part.kind == "slot")
 
     @property
+    def closing_quote(self) -> str:
+        """What closes the quotation that the prompt ends by opening, if it does."""
+        return self.text[-1].replace("“", "”") if re.search(r'[\s:]["“]\Z', self.text) else ""
+
+    @property
     def demonstrations(self) -> list[int]:
         """The rows of which some text remains."""
         return sorted({p.row for p in self.parts if p.row is not None and p.text.strip()})

@@ -17,6 +17,7 @@ from promptshear.run import statistics
 from promptshear.run.backends import Backend
 from promptshear.run.evaluator import ask_directly
 from promptshear.run.framing import build_task, conform, frame
+from promptshear.run.generating import check_scorable
 from promptshear.run.progress import Status, Watcher
 from promptshear.run.result import Entry, Evaluation, Result, TaskRecord
 from promptshear.run.rows import overflowing, quoted_in
@@ -63,7 +64,7 @@ class Applied:
             settings.model, settings.server, None, precisions, settings.chat_template
         ).probed(chats, task.labels)
         task = build_task(record, settings, backend.reply_tokens)
-        return cls(prompt, task, record, {"target": backend.final, **_judges(settings)})
+        return cls(prompt, task, record, _Models(backend.final, settings))
 
     @classmethod
     def of_result(cls, result: Result, use: Choice | None, settings: TaskSettings) -> "Applied":
@@ -88,8 +89,7 @@ class Applied:
         task = build_task(result.task, settings, backend.reply_tokens)
         if isinstance(task, Classification):
             task = replace(task, readout=entry.readout)
-        models: dict[Role, Model] = {"target": backend.final, **_judges(settings)}
-        return cls(entry.template, task, result.task, models)
+        return cls(entry.template, task, result.task, _Models(backend.final, settings))
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
         return ask_directly(self.models[role], queries)
@@ -109,6 +109,7 @@ class Applied:
         """Every row, in order."""
         table = conform(table, self.record)
         check_filled(table, Columns(self.record.inputs, self.record.label))
+        check_scorable(self.task, table)
         model, rows = self.models["target"], table.rows
         for place, error in overflowing(model, self.task, self.prompt, rows).items():
             raise type(error)(f"Row {table.numbers[place]} of {table.name}: {error}")
@@ -141,9 +142,14 @@ def chosen(result: Result, use: Choice | None) -> Entry:
     return entry
 
 
-def _judges(settings: TaskSettings) -> dict[Role, Model]:
-    return {
-        role: Backend.open(name, server).probed()[0].final
-        for role, (name, server) in settings.helpers.items()
-        if role != "rewriter"
-    }
+class _Models(dict[Role, Model]):
+    """A metric's models open on first use, which in prediction is seldom."""
+
+    def __init__(self, target: Model, settings: TaskSettings) -> None:
+        super().__init__({"target": target})
+        self._settings = settings
+
+    def __missing__(self, role: Role) -> Model:
+        precisions = (self._settings.dtype, self._settings.dtype)
+        backend = Backend.open(*self._settings.helpers[role], None, precisions, role=role)
+        return self.setdefault(role, backend.probed()[0].final)

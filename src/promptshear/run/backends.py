@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Model, Usage
@@ -9,6 +10,7 @@ from promptshear.models.server.model import ServerModel
 from promptshear.models.server.probe import probe
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.run.settings import Precision
+from promptshear.tasks.base import SCORER_ROLES, Role
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Backend:
         dialect: Dialect | None = None,
         precisions: tuple[Precision | None, Precision | None] = (None, None),
         chat_template: bool = True,
+        role: Role = "target",
     ) -> "Backend":
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
         if server:
@@ -37,6 +40,7 @@ class Backend:
         try:
             from promptshear.models.local.loading import Checkpoint
             from promptshear.models.local.model import LocalModel, default_precisions
+            from promptshear.models.scorers import Scorer
         except ModuleNotFoundError as error:
             raise UsageError(
                 f"A local model needs {error.name}. Install promptshear with its `local` extra "
@@ -44,7 +48,8 @@ class Backend:
             ) from None
         checkpoint = Checkpoint.find(name)
         wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
-        models = {p: LocalModel(checkpoint, p, chat_template=chat_template) for p in wanted}
+        kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
+        models: dict[Precision, Model] = {p: kind(checkpoint, p) for p in wanted}
         return cls(models[wanted[0]], models[wanted[1]])
 
     def probed(

@@ -15,7 +15,8 @@ from promptshear.data.wording import counted
 from promptshear.errors import UsageError
 from promptshear.prompts.template import Prompt
 from promptshear.run.budget import Budget
-from promptshear.run.framing import Frame, conform, frame
+from promptshear.run.framing import Frame, build_task, conform, frame
+from promptshear.run.generating import check_scorable
 from promptshear.run.result import Split
 from promptshear.run.rows import overflowing, quoted_in
 from promptshear.run.settings import Settings
@@ -44,8 +45,10 @@ def draft(
         for name, source in sources.items()
         if name != "data" and source is not None
     }
+    task = build_task(framed.record, settings, None)
     for table in others.values():
         check_filled(table, framed.columns)
+        check_scorable(task, table)
     spec = _divided(framed, others, settings)
     spec.sources = {
         name: SourceFile.of(fspath(source))

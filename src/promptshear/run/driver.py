@@ -5,7 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from promptshear.models.base import Attribute, Complete, LikelyWords, Message, Query, Reply
+import numpy as np
+
+from promptshear.models.base import (
+    Attribute,
+    Complete,
+    Floats,
+    LikelyWords,
+    MeanState,
+    Message,
+    Query,
+    Reply,
+)
 from promptshear.prompts.template import Prompt, Span
 from promptshear.run.evaluator import Evaluator
 from promptshear.search.problem import Problem
@@ -15,6 +26,7 @@ from promptshear.search.requests import (
     CheckBudget,
     FindWords,
     RankEdits,
+    ReadStates,
     Request,
     Rewrite,
     Score,
@@ -63,6 +75,8 @@ class Driver:
                 return self._rank(request)
             case FindWords():
                 return self._find_words(request)
+            case ReadStates():
+                return self._read_states(request)
             case Rewrite():
                 return self._rewrite(request)
             case CheckBudget():
@@ -125,6 +139,12 @@ class Driver:
             for rank, word in enumerate(reply.text.split()):
                 votes[word] += 1 / (rank + _RANK_SOFTENING)
         return tuple(sorted(votes, key=lambda word: -votes[word])[: request.count])
+
+    def _read_states(self, request: ReadStates) -> Floats:
+        layout, table = self._problem.task.layout, self._problem.table
+        chats = [layout.chat(prompt, table[row]) for prompt, row in request.cases]
+        states = self._evaluator.ask("target", [Query(chat, MeanState((chat,))) for chat in chats])
+        return np.array(states).reshape(len(chats), -1, self._evaluator.models["target"].info.width)
 
     def _rewrite(self, request: Rewrite) -> Sequence[Any]:
         queries = [

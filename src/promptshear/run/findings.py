@@ -155,7 +155,7 @@ def _call_costs(bench: Workbench, prompts: dict[str, Prompt]) -> dict[str, CallC
         return None
     costs = {}
     for name, prompt in prompts.items():
-        usage = bench.cost(prompt, bench.spec.test)
+        usage = bench.cost(prompt, bench.spec.test, scored=False)
         # Only what comes before the row is the same in every call, and so can be cached.
         fixed = next((i for i, part in enumerate(prompt.parts) if part.kind == "slot"), None)
         prefix = dialect.tokens_per_character * len(Prompt(prompt.parts[:fixed]).text)
@@ -191,4 +191,6 @@ def _notes(
     for name, outcomes in tested.items():
         if unreadable := sum(output is None for output in outcomes.outputs):
             notes.append(f"{name}: {counted(unreadable, 'test row')} got no readable answer.")
+        if outcomes.cut_off is not None and (cut := int(outcomes.cut_off.sum())):
+            notes.append(f"{name}: --max-tokens cut off the reply to {counted(cut, 'test row')}.")
     return notes

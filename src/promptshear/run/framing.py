@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from promptshear.data.columns import Columns, find_columns, with_columns
-from promptshear.data.labels import clean_labels
+from promptshear.data.labels import check_filled, clean_labels
 from promptshear.data.limits import check_prompt_length
+from promptshear.data.split import hold_out
 from promptshear.data.table import Table, loose
 from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import MASK, Part, Prompt, braced_names
+from promptshear.run import generating
 from promptshear.run.result import TaskRecord
 from promptshear.run.settings import TaskSettings
 from promptshear.tasks.base import Layout, Task
@@ -27,18 +29,24 @@ class Frame:
 
 def frame(table: Table, settings: TaskSettings, known: tuple[str, ...] | None = None) -> Frame:
     """Check all that can be checked without a model."""
+    settings.check_task()
+    generates = settings.task == "generate"
     texts = {"prompt": settings.prompt, "system prompt": settings.system}
     for name, text in texts.items():
         check_prompt_length(text or "", f"The {name}")
         if text is not None and not text.strip():
             raise UsageError(f"The {name} is empty. Write it, or leave it out.")
     braced = [name for text in texts.values() for name in braced_names(text or "")]
-    columns = find_columns(table, braced=braced, inputs=settings.input, label=settings.label)
+    if generates:
+        columns = generating.generation_columns(table, braced, settings)
+    else:
+        columns = find_columns(table, braced=braced, inputs=settings.input, label=settings.label)
     spellings = {loose(name): name for name in braced}
     inputs = tuple(spellings.get(loose(name), name) for name in columns.inputs)
     table = with_columns(table, [*inputs, *(n for n in braced if loose(n) in map(loose, inputs))])
     columns = Columns(inputs, columns.label)
-    table, classes = clean_labels(table, columns, known)
+    check_filled(table, columns)
+    table, classes = (table, ()) if generates else clean_labels(table, columns, known)
     classes, words = _label_words(classes, settings.label_words)
     prompt, user = _prompts(settings, columns)
     record = TaskRecord(
@@ -48,17 +56,22 @@ def frame(table: Table, settings: TaskSettings, known: tuple[str, ...] | None = 
         label_words=words,
         user_template=None if user is None else list(user.parts),
     )
-    build_task(record, settings, None)
+    if generates:
+        usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
+        record = generating.with_generation(record, usable, prompt, settings)
+    generating.check_scorable(build_task(record, settings, None), table)
     return Frame(table, columns, record, prompt)
 
 
 def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | None) -> Task:
     layout = Layout(None if record.user_template is None else Prompt(tuple(record.user_template)))
+    if record.decoding:
+        return generating.build_generation(record, settings, layout)
     metric = (settings.metric or "accuracy").lower().replace("_", "-")
     if metric not in CLASS_METRICS:
         raise UsageError(
             f"Classification has no metric {quoted(metric)}. Choose from "
-            f"{listed(list(CLASS_METRICS))}."
+            f"{listed(list(CLASS_METRICS))}, or add --task generate."
         )
     assert record.label
     return Classification(
@@ -69,6 +82,8 @@ def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | N
 def conform(table: Table, record: TaskRecord) -> Table:
     """Another file of the same task, with its columns and labels spelt as the first's."""
     table = with_columns(table, [*record.inputs, *([record.label] if record.label else [])])
+    if record.decoding:
+        return table
     return clean_labels(table, Columns(record.inputs, record.label), record.classes)[0]
 
 

@@ -135,7 +135,7 @@ class Planner:
         if budget.unit == "usd" and not (servers and all(server.prices for server in servers)):
             raise UsageError(
                 "A budget in money needs a server, and prices for every server: add --price "
-                "input=…,output=… (USD per million tokens), and --rewriter-price for a rewriter's."
+                "input=…,output=… (USD per million tokens), and --rewriter-price or --judge-price."
             )
         if budget.unit == "usd" and not any(
             server.prices and server.prices.input + server.prices.output for server in servers

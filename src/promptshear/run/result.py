@@ -9,9 +9,11 @@ from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part, Prompt
 from promptshear.run.settings import Settings
 from promptshear.run.store import FORMAT
+from promptshear.tasks.decoding import Decoding
 from promptshear.tasks.readout import Readout
 
 Verdict = Literal["better", "no worse", "inconclusive", "worse", "unchanged"]
+DefaultMetric = Literal["number", "json", "exact", "f1"]
 
 
 class Measured(BaseModel):
@@ -98,6 +100,8 @@ class TaskRecord(BaseModel):
     classes: tuple[str, ...]
     label_words: tuple[str, ...]
     user_template: list[Part] | None  # Set when the prompt is a system prompt.
+    decoding: Decoding | None = None  # Set in generation.
+    default_metric: DefaultMetric | None = None  # Never a file: only settings may name code.
 
 
 class Split(BaseModel):

@@ -9,7 +9,7 @@ from typing import cast
 from promptshear.data.table import Row
 from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
-from promptshear.models.base import Attribute, Chat, LikelyWords, Model, Usage
+from promptshear.models.base import Attribute, Chat, LikelyWords, Model, ScoreText, Usage
 from promptshear.models.server.probe import probe_limit
 from promptshear.models.server.settings import ServerSettings
 from promptshear.prompts.template import MASK, Prompt
@@ -21,8 +21,9 @@ from promptshear.run.spec import Spec
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
 from promptshear.search.registry import METHODS
-from promptshear.tasks.base import Role, Task
+from promptshear.tasks.base import SCORER_ROLES, Role, Task
 from promptshear.tasks.classification import Classification
+from promptshear.tasks.generation import Generation
 
 # On a server a prompt may grow only this much: its test is paid for out of the same budget.
 GROWTH = 1.25
@@ -50,8 +51,8 @@ class Workbench:
             same = name == settings.model and not (server or target.server)
             backends[role] = (
                 target
-                if same and settings.chat_template
-                else Backend.open(name, server, spec.dialects.get(role), spec.precisions)
+                if same and settings.chat_template and role not in SCORER_ROLES
+                else Backend.open(name, server, spec.dialects.get(role), spec.precisions, role=role)
             )
         for role, backend in backends.items():
             if spec.identities.get(role, backend.identity) != backend.identity:
@@ -158,6 +159,7 @@ class Workbench:
             has_gradients=Attribute in info.questions and bool(self.task.labels),
             has_vocabulary=LikelyWords in info.questions and bool(self.task.labels),
             has_rewriter="rewriter" in self.backends,
+            has_stand_ins=ScoreText in info.questions and not self.task.labels,
         )
 
     def method(self, earlier: Sequence[Prompt] = (), pass_rows: int = 200) -> Method:
@@ -166,8 +168,11 @@ class Workbench:
         kind = METHODS[settings.method]
         return kind(problem, method_settings(settings), random.Random(settings.seed))
 
-    def cost(self, prompt: Prompt, rows: Sequence[Row]) -> Usage:
-        """What the target will probably charge for one prompt on the rows."""
+    def cost(self, prompt: Prompt, rows: Sequence[Row], scored: bool = True) -> Usage:
+        """What one prompt on the rows will probably cost. If `scored`, samples and judges count."""
+        if scored and isinstance(self.task, Generation):
+            asked = self.task.likely_queries(prompt, rows).items()
+            return sum((self.backends[r].search.prepare(own).expected for r, own in asked), Usage())
         queries = [self.task.query(prompt, row) for row in rows]
         return self.target.search.prepare(queries).expected
 

@@ -44,6 +44,7 @@ class Problem:
     has_gradients: bool = False
     has_vocabulary: bool = False
     has_rewriter: bool = False
+    has_stand_ins: bool = False  # Generation, on a model that gives likelihoods and states.
     earlier: Sequence[Prompt] = ()  # Winners of the run's earlier budgets.
 
     def length(self, prompt: Prompt) -> int:
@@ -71,6 +72,9 @@ class Problem:
         for row in self.rows:
             by_answer[self.task.answer(self.table[row])].append(row)
         return [row for rows in by_answer.values() for row in rows[:count]]
+
+    def fitness_rows(self, per_class: int, in_generation: int) -> Sequence[int]:
+        return self.rows_per_class(per_class) if self.task.labels else self.rows[:in_generation]
 
     def query(self, prompt: Prompt) -> Sequence[Part]:
         """The block that a demonstration for this prompt should look like."""

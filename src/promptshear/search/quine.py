@@ -2,18 +2,22 @@
 
 import math
 import random
+from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from promptshear.errors import UsageError
 from promptshear.prompts.template import Prompt
+from promptshear.search import stand_ins
 from promptshear.search.archive import Archive
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Steps
-from promptshear.tasks.base import Outcomes
+from promptshear.tasks.base import Outcomes, Task
+from promptshear.tasks.generation import Generation
 
 
 class QuineSettings(MethodSettings):
@@ -27,7 +31,18 @@ class QuineSettings(MethodSettings):
     reward_right: float = Field(200, gt=0, description="Weight of a positive gap.")
     reward_wrong: float = Field(180, gt=0, description="Weight of a negative gap.")
     rerank: float | None = Field(
-        None, gt=0, le=1, description="Share re-ranked: 0.1 with two classes, else 0.05."
+        None,
+        gt=0,
+        le=1,
+        description="Share re-ranked: 0.1 with two classes, else 0.05. In generation, the top 20 "
+        "prompts, or 10 for reasoning.",
+    )
+    rows: int = Field(100, ge=1, description="Rows for fitness in generation.")
+    early_stopping: bool = Field(
+        True, description="In generation, stop a child that is behind after half of the rows."
+    )
+    fitness: Literal["metric", "likelihood", "steering"] = Field(
+        "metric", description="In generation, a stand-in that needs no decoding."
     )
 
 
@@ -38,7 +53,7 @@ class Individual(NamedTuple):
 
 
 class Quine(Method):
-    """Generational: a generation's children all come from one population and are scored together."""
+    """Generational: a generation's children come from one population and are scored together."""
 
     Settings = QuineSettings
     settings: QuineSettings
@@ -47,12 +62,27 @@ class Quine(Method):
     def __init__(self, problem: Problem, settings: QuineSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.units = problem.units(problem.start)
-        self.archive = Archive(
-            problem, problem.rows_per_class(settings.rows_per_class), self.reward
-        )
+        self.rows = problem.fitness_rows(settings.rows_per_class, settings.rows)
+        self.archive = Archive(problem, self.rows, self.reward)
+        self.stops_early = settings.early_stopping and not problem.task.labels
+
+    def check(self) -> None:
+        if self.settings.fitness != "metric" and not self.problem.has_stand_ins:
+            raise UsageError(
+                f"fitness={self.settings.fitness} needs --task generate on a local model. Leave "
+                "the setting out."
+            )
+        if self.settings.fitness == "likelihood" and not stand_ins.likelihood(self.problem):
+            raise UsageError(
+                "fitness=likelihood needs each row's whole reply in the --label column, and a "
+                "metric other than `number`. Try fitness=steering, or leave the setting out."
+            )
 
     def search(self) -> Steps[None]:
         settings = self.settings
+        if stand_in := (yield from self.stand_in()):
+            self.archive = Archive(self.problem, self.rows, stand_in=stand_in)
+            self.stops_early = False
         population = yield from self.scored([Individual(self.problem.start, frozenset())])
         population *= settings.population
         for made in range(0, settings.max_candidates, settings.children):
@@ -65,8 +95,19 @@ class Quine(Method):
             if exhausted or length < min(settings.min_length, self.problem.max_length or math.inf):
                 return
 
+    def stand_in(self) -> Steps[Task | None]:
+        if self.settings.fitness != "steering":
+            return None if self.settings.fitness == "metric" else stand_ins.likelihood(self.problem)
+        steering = yield from stand_ins.steering(self.problem, self.rows, self.rng)
+        if steering is None:
+            self.notes.append(
+                "Fitness was the metric itself: too few rows changed their score between prompts "
+                "to give a steering vector."
+            )
+        return steering
+
     def breed(self, population: list[Individual], count: int) -> Steps[list[Individual]]:
-        return (yield from self.scored([self.child(population) for _ in range(count)]))
+        return (yield from self.scored([self.child(population) for _ in range(count)], population))
 
     def child(self, pool: list[Individual]) -> Individual:
         rivals = self.rng.sample(pool, max(1, round(len(pool) * self.settings.tournament)))
@@ -78,8 +119,11 @@ class Quine(Method):
             self.units.without(dropped, self.units.describe(drops), parent.prompt), dropped
         )
 
-    def scored(self, individuals: list[Individual]) -> Steps[list[Individual]]:
-        fitness = yield from self.archive.score([one.prompt for one in individuals])
+    def scored(
+        self, individuals: list[Individual], population: Sequence[Individual] = ()
+    ) -> Steps[list[Individual]]:
+        floor = min((one.fitness for one in population if self.stops_early), default=None)
+        fitness = yield from self.archive.score([one.prompt for one in individuals], floor)
         return [one._replace(fitness=f) for one, f in zip(individuals, fitness, strict=True)]
 
     def reward(self, outcomes: Outcomes) -> float:
@@ -92,6 +136,9 @@ class Quine(Method):
         )
 
     def finalists(self) -> list[Prompt]:
+        task = self.problem.task
+        if isinstance(task, Generation) and not self.settings.rerank:
+            return self.archive.fittest(10 if task.scoring.follows_reasoning else 20)
         share = self.settings.rerank or (0.1 if len(self.problem.task.labels) == 2 else 0.05)
         return self.archive.fittest(math.ceil(share * len(self.archive.fitness)))
 
@@ -102,5 +149,5 @@ class SteadyQuine(Quine):
     def breed(self, population: list[Individual], count: int) -> Steps[list[Individual]]:
         children: list[Individual] = []
         for _ in range(count):
-            children += yield from self.scored([self.child(population + children)])
+            children += yield from self.scored([self.child(population + children)], population)
         return children

@@ -43,6 +43,13 @@ class FindWords:
 
 
 @dataclass(frozen=True)
+class ReadStates:
+    """Answered by the last token's states for each prompt and row: cases by layers by width."""
+
+    cases: Sequence[tuple[Prompt, int]]
+
+
+@dataclass(frozen=True)
 class Rewrite:
     """Answered by one `Reply` from the rewriter per message, each sampled afresh."""
 
@@ -78,6 +85,6 @@ class BudgetSpent(Exception):
     """Raised at a request that the budget cannot pay for. A method need not catch it."""
 
 
-Request = Score | RankEdits | FindWords | Rewrite | Announce | CheckBudget
+Request = Score | RankEdits | FindWords | ReadStates | Rewrite | Announce | CheckBudget
 Result = TypeVar("Result")
 Steps = Generator[Request, Any, Result]

@@ -66,7 +66,7 @@ class Rewriter:
     ) -> None:
         self._problem = problem
         self._rng = rng
-        self._settings = settings or RewriterSettings()
+        self._settings = settings or RewriterSettings.model_validate({})
         self._task = self._settings.description or request.describe_task(problem)
         self._seen = {problem.start}
         self._fates: list[str] = []  # Each reply's: "new", "repeated" or its flaw.

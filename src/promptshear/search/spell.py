@@ -44,9 +44,7 @@ class Spell(Method):
         self.rewriter = Rewriter(problem, rng, settings)
         self.archive = Archive(
             problem,
-            problem.rows_per_class(settings.rows_per_class)
-            if problem.task.labels
-            else problem.rows[: settings.rows],
+            problem.fitness_rows(settings.rows_per_class, settings.rows),
             _log_likelihood if settings.fitness == "cross-entropy" else None,
         )
 

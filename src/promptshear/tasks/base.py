@@ -12,7 +12,8 @@ from promptshear.models.base import Chat, Floats, Message, Query, Value
 from promptshear.prompts.template import Prompt
 
 Ints = NDArray[np.integer]
-Role = Literal["target", "rewriter", "judge"]
+Role = Literal["target", "rewriter", "judge", "style", "content", "fluency"]
+SCORER_ROLES = ("style", "content", "fluency")
 Ask = Callable[[Role, Sequence[Query]], list[Value]]
 UNREADABLE = -1
 
@@ -27,6 +28,7 @@ class Outcomes:
     predicted: Ints | None = None
     logprobs: Floats | None = None  # Rows by classes, normalised over the classes.
     word_scores: Floats | None = None  # Rows by the words that were asked for.
+    cut_off: NDArray[np.bool_] | None = None  # Whether the token limit ended the reply.
 
     def __len__(self) -> int:
         return len(self.values)
