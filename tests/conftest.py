@@ -1,6 +1,6 @@
 import pytest
 
-pytest_plugins = ["tests.real_servers"]
+pytest_plugins = ["tests.jobs", "tests.real_servers", "tests.tiny_models"]
 
 
 @pytest.fixture(autouse=True)

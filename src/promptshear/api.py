@@ -66,7 +66,9 @@ def estimate(
 ) -> Estimate:
     """What `optimize` would spend. It calls no server and loads no weights."""
     settings = Settings.read({"model": model, **_with_files_read(options)})
-    return Planner(draft(data, validation, test, settings)).estimate(settings.budget)
+    bench = draft(data, validation, test, settings)
+    bench.method().check()
+    return Planner(bench).estimate(settings.budget)
 
 
 def resume(
@@ -97,8 +99,8 @@ def evaluate(
         applied, table = Applied.of_prompt(table, TaskSettings.read(options))
         return applied.evaluate(table, watcher or Watcher())
     result = read_result(_folder(run))
-    if fixed := sorted(options.keys() - _CHANGEABLE):
-        raise UsageError(f"A run fixes its own {fixed[0]}. Leave out that option, or --run.")
+    _check_same_task(result, {n: value for n, value in options.items() if n not in _CHANGEABLE})
+    options = {n: value for n, value in options.items() if n in _CHANGEABLE}
     inherited = result.settings.for_scoring()
     if "model" in options or "base_url" in options:  # The run's key must not follow the rows.
         inherited = inherited.model_copy(update={**_NO_SERVER, "chat_template": True})
@@ -126,6 +128,16 @@ def demo(*, out: Folder | None = None, watcher: Watcher | None = None, **options
     given = {name: value for name, value in options.items() if value is not None}
     options = {"model": DEMO_MODEL, "budget": _DEMO_BUDGET, **given}
     return optimize(demo_rows(), out=out, watcher=watcher, label="team", **options)
+
+
+def _check_same_task(result: Result, options: dict[str, Any]) -> None:
+    """A script may repeat the options that it gave the run, but not change them."""
+    own = result.settings.for_scoring()
+    found = own.for_scoring(input=result.task.inputs, label=result.task.label)
+    asked = own.for_scoring(**options)
+    for name in options:
+        if getattr(asked, name) not in (getattr(own, name), getattr(found, name)):
+            raise UsageError(f"A run fixes its own {name}. Leave out that option, or --run.")
 
 
 def _folder(path: Folder) -> Path:

@@ -37,6 +37,10 @@ def main() -> None:
         app(prog_name="promptshear")
     except PromptshearError as error:
         _stop(f"Error: {error}", error, 2 if isinstance(error, UsageError) else 1)
+    except MemoryError as error:
+        _stop("Error: Out of memory. Free some, or use fewer rows or a smaller model.", error, 1)
+    except OSError as error:
+        _stop(f"Error: {error}. Check the path, and that the disk is not full.", error, 1)
     except SystemExit as end:
         # Typer turns Ctrl-C into an exit, and the interrupt says how to resume.
         cause: BaseException | None = end

@@ -133,7 +133,8 @@ def _pairs(name: str, texts: list[str], listed: bool) -> dict[str, Any]:
     for text in texts:
         # Given once for each pair, the option can name a class that holds a comma.
         for pair in text.split(",") if listed and text.count("=") > 1 else [text]:
-            key, equals, value = pair.partition("=")
+            # A class may hold "=", as "<=50K" does; so may a JSON value.
+            key, equals, value = pair.rpartition("=") if listed else pair.partition("=")
             if not equals or not key.strip():
                 raise UsageError(f"--{name.replace('_', '-')} takes NAME=VALUE. Add the '='.")
             pairs[key.strip()] = value

@@ -86,6 +86,7 @@ def optimize(
     ] = None,
     budget: o.Budget = None,
     dtype: o.Dtype = None,
+    workers: Annotated[int | None, option("--workers", "N", "Only 1 is supported.")] = None,
     seed: o.Seed = None,
     dry_run: Annotated[
         bool, option("--dry-run", None, "Estimate calls, tokens and cost, and spend nothing.")

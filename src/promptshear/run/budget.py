@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from promptshear.errors import UsageError
 
 Unit = Literal["tokens", "candidates", "seconds", "usd"]
-_SYNTAX = re.compile(r"(\d+(?:\.\d+)?)(?:([km]?)[- ]?(tokens?|candidates?)|[- ]?(s|m|min|h|usd))")
+# A comma only groups thousands: 1,50usd must not mean 150.
+_NUMBER = r"((?:[1-9]\d{0,2}(?:,\d{3}){1,4}|\d{1,15})(?:\.\d+)?)"
+_SYNTAX = re.compile(_NUMBER + r"(?:([km]?)[- ]?(tokens?|candidates?)|[- ]?(s|m|min|h|usd))")
 _SIZES = {"": 1, "k": 1e3, "m": 1e6}
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
@@ -25,28 +27,31 @@ class Budget(BaseModel):
 
     amount: float
     unit: Unit
+    top_up: float = 0  # Added later for the final test alone, so that the search replays the same.
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
         """>>> str(Budget.parse("300k-tokens")), str(Budget.parse("2m"))
         ('300,000 tokens', '120 seconds')
         """
-        match = _SYNTAX.fullmatch(text.strip().lower().replace(",", ""))
-        if not match or not float(match[1]):
+        match = _SYNTAX.fullmatch(str(text).strip().lower())
+        amount = float(match[1].replace(",", "")) if match else 0
+        if match and match[3]:
+            amount = round(amount * _SIZES[match[2]])
+        if not match or not amount:
             raise UsageError(
                 f"Cannot read the budget {text!r}. Give an amount above zero with its unit, such "
                 "as 90s, 2m, 300k-tokens, 500-candidates or 2usd."
             )
-        number, size, counted, other = match.groups()
+        counted, other = match[3], match[4]
         if counted:
-            unit: Unit = "tokens" if counted.startswith("token") else "candidates"
-            return cls(amount=round(float(number) * _SIZES[size]), unit=unit)
+            return cls(amount=amount, unit="tokens" if "token" in counted else "candidates")
         if other == "usd":
-            return cls(amount=float(number), unit="usd")
-        return cls(amount=float(number) * _SECONDS[other], unit="seconds")
+            return cls(amount=amount, unit="usd")
+        return cls(amount=amount * _SECONDS[other], unit="seconds")
 
     def share(self, cost: Cost) -> float:
         return float(getattr(cost, self.unit) / max(self.amount, 1e-9))
 
     def __str__(self) -> str:
-        return f"{self.amount:g} USD" if self.unit == "usd" else f"{self.amount:,.0f} {self.unit}"
+        return f"{self.amount + self.top_up:,.12g} {'USD' if self.unit == 'usd' else self.unit}"

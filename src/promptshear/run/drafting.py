@@ -18,7 +18,7 @@ from promptshear.run.budget import Budget
 from promptshear.run.framing import Frame, build_task, conform, frame
 from promptshear.run.generating import check_scorable
 from promptshear.run.result import Split
-from promptshear.run.rows import overflowing, quoted_in
+from promptshear.run.rows import estimated_spare, outsized, overflowing, quoted_in
 from promptshear.run.settings import Settings
 from promptshear.run.spec import SourceFile, Spec
 from promptshear.run.starting import starting_prompt
@@ -34,6 +34,11 @@ def draft(
     data: Source, validation: Source | None, test: Source | None, settings: Settings
 ) -> Workbench:
     method_settings(settings)
+    if settings.workers > 1:
+        raise UsageError(
+            "A run has only one worker, which uses every core. Leave out --workers; for a server, "
+            "set --concurrency."
+        )
     if settings.budget is not None:
         Budget.parse(settings.budget)
     framed = frame(read_table(data), settings)
@@ -88,6 +93,7 @@ def _divided(framed: Frame, others: dict[str, Table], settings: Settings) -> Spe
         table=_needed(table, framed.columns, whole=not label),
         numbers=[data.numbers[i] for i in search] + [extra.numbers[i] for i in selecting],
         search=list(range(len(search))),
+        data_rows=len(search),
         validation=list(range(len(search), len(table))),
         test=_needed(fresh, framed.columns, whole=not label),
         commonest=Counter(row[label] for row in known).most_common(1)[0][0] if label else None,
@@ -140,10 +146,10 @@ def _without_unfit_rows(bench: Workbench, start: Prompt) -> Workbench:
     shown = {input_key(spec.table[row], inputs) for row in start.demonstrations}
     quoted = quoted_in(start, rows, inputs)
     quoted |= {place for place, row in enumerate(rows) if input_key(row, inputs) in shown}
-    unfit = quoted | too_long.keys()
-    search = [row for row in spec.search if row not in unfit]
-    validation = [row for row in spec.validation if row not in unfit]
-    test = [row for place, row in enumerate(spec.test, len(spec.table)) if place not in unfit]
+    search = [row for row in spec.search if row not in quoted]
+    validation = [row for row in spec.validation if row not in quoted]
+    places = [place for place in range(len(spec.table), len(rows)) if place not in quoted]
+    test = [rows[place] for place in places]
     if not search or (spec.validation and not validation):
         raise UsageError("The prompt quotes every row, so none is left to score it on. Add rows.")
     if not test:
@@ -152,13 +158,27 @@ def _without_unfit_rows(bench: Workbench, start: Prompt) -> Workbench:
             "rows, or give others with --test."
         )
     split = Split(
-        search=len(search),
         demonstrations=sum(place < len(spec.table) for place in quoted),
-        validation=len(validation or search),
-        separate_validation=bool(validation),
-        test=len(test),
         test_duplicates=spec.split.test_duplicates + sum(p >= len(spec.table) for p in quoted),
-        too_long=len(too_long.keys() - quoted),
     )
     changes = {"search": search, "validation": validation, "test": test, "split": split}
-    return replace(bench, spec=spec.model_copy(update={"start": list(start.parts), **changes}))
+    spec = spec.model_copy(update={"start": list(start.parts), **changes})
+    # A local test is free, so it keeps every row that fits.
+    paid_for = [*spec.table, *(test if bench.test_is_billed else ())]
+    unfit = outsized(paid_for, spec.table, inputs) | {p for p in too_long if p < len(spec.table)}
+    unfit |= {now for now, was in enumerate(places, len(spec.table)) if was in too_long}
+    return replace(bench, spec=spec.without_long_rows(unfit))
+
+
+def within_server_context(bench: Workbench) -> Workbench:
+    """Once a probe has found a server's context, leave out the few rows that may overflow it."""
+    spec, model = bench.spec, bench.target.search
+    if not (model.info.billed and model.info.context):
+        return bench
+    rows = [*spec.table, *spec.test]
+    spare = (estimated_spare(model, bench.task, bench.start, row) for row in rows)
+    unfit = {place for place, tokens in enumerate(spare) if tokens < 0}
+    # If it seems to be many, the estimate must not decide: the server will say.
+    if len(unfit) > _MOST_TOO_LONG * len(rows):
+        return bench
+    return replace(bench, spec=spec.without_long_rows(unfit))

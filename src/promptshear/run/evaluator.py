@@ -28,6 +28,7 @@ class Evaluator:
         self.models = dict(models)
         self.budget = budget
         self.ceiling = 1.0  # The share of the budget that the present stage may reach.
+        self.retries_refusals = False  # Only where a refusal ended the run, and so steered nothing.
         self.usage = Usage()
         self.seconds = 0.0
         self.candidates = 0
@@ -62,7 +63,7 @@ class Evaluator:
         keys = [_key(model.info.identity, query) for query in queries]
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
         answers = self._store.answers(keys)
-        if step.state == "started":
+        if step.state == "started" or (step.state == "refused" and self.retries_refusals):
             missing = {key: q for key, q in zip(keys, queries, strict=True) if key not in answers}
             step = self._pay(role, missing, step, answers)
         self._clock = time.monotonic()

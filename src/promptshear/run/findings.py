@@ -24,7 +24,9 @@ from promptshear.run.result import (
     Spent,
     TestOutcomes,
 )
+from promptshear.run.rows import quoted_in
 from promptshear.run.selection import front
+from promptshear.run.spec import Spec
 from promptshear.run.workbench import Workbench
 from promptshear.search.tuning import Tuned
 from promptshear.tasks.base import Outcomes
@@ -71,7 +73,7 @@ def assemble(
             **vars(point(prompt)),
             test=statistics.measure(task, tested[name]),
             change=change,
-            demonstrations=sorted(spec.numbers[row] for row in prompt.demonstrations),
+            demonstrations=_demonstrations(spec, prompt),
         )
 
     entries = {"start": entry("start", start), "best": entry("best", best)}
@@ -120,6 +122,12 @@ def outcomes_by_row(bench: Workbench, tested: dict[str, Outcomes]) -> TestOutcom
         outputs={name: outcomes.outputs.tolist() for name, outcomes in tested.items()},
         values={name: outcomes.values.tolist() for name, outcomes in tested.items()},
     )
+
+
+def _demonstrations(spec: Spec, prompt: Prompt) -> list[int]:
+    """DATA's rows in the prompt, whether the search or the user put them there."""
+    quoted = quoted_in(prompt, spec.table[: spec.data_rows], spec.record.inputs)
+    return sorted(spec.numbers[row] for row in quoted.union(prompt.demonstrations))
 
 
 def _later(milestone: Milestone, by: Spent) -> Milestone:

@@ -1,6 +1,7 @@
 """The run folder's files."""
 
 import json
+import os
 from itertools import count
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.run.result import Result
-from promptshear.run.store import FILE_NAME, check_format
+from promptshear.run.store import FILE_NAME, NeverBeganError, Store, check_format
 
 PROMPT_FILE = "prompt.txt"
 RESULT_FILE = "result.json"
@@ -16,26 +17,31 @@ RESULT_FILE = "result.json"
 
 def check_free(folder: Path) -> None:
     if (folder / FILE_NAME).exists():
+        try:
+            Store(folder).close()
+        except NeverBeganError:
+            if all(path.name.startswith(FILE_NAME) for path in folder.iterdir()):
+                return
+        except UsageError:
+            pass
         raise UsageError(
             f"{folder} already holds a run. Continue it with `promptshear resume`, or choose "
             "another --out."
         )
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} already exists and is not empty. Choose another --out.")
 
 
 def claim(folder: Path | None, stem: str) -> Path:
-    """Make the folder this process's own, by default the first free `runs/<stem>-<n>`."""
+    """Make the folder, by default the first free `runs/<stem>-<n>`. Its store settles any race."""
     for number in count(1):
         path = folder or Path("runs") / f"{stem}-{number}"
         try:
             path.mkdir(parents=True, exist_ok=folder is not None)
-            (path / FILE_NAME).touch(exist_ok=False)
             break
-        except FileExistsError:
-            if folder or not path.parent.is_dir():
-                check_free(folder or path.parent)
         except OSError as error:
+            if not folder and os.path.lexists(path):
+                continue
             raise UsageError(
                 f"Cannot create {path} ({error.strerror}). Choose another --out."
             ) from None

@@ -1,5 +1,6 @@
 """Start a run, and take it up again."""
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 
@@ -9,12 +10,14 @@ from promptshear.errors import PromptshearError, UsageError
 from promptshear.run import folder as files
 from promptshear.run import trust
 from promptshear.run.budget import Budget
+from promptshear.run.drafting import within_server_context
 from promptshear.run.loop import Phase
 from promptshear.run.planning import Planner
 from promptshear.run.progress import Watcher
 from promptshear.run.result import Result, TestOutcomes
 from promptshear.run.spec import Spec
 from promptshear.run.store import FILE_NAME, Store
+from promptshear.run.testing import UnpaidTestError
 from promptshear.run.workbench import Workbench
 
 _BUDGETS = TypeAdapter(list[Budget])
@@ -26,15 +29,17 @@ def start(bench: Workbench, out: Path | None, watcher: Watcher) -> Result:
         watcher.note(note)
     bench.method().check()
     budget = Planner(bench).budget(spec.settings.budget, watcher)
-    bench = bench.probed()
+    bench = within_server_context(bench.probed())
+    if bench.spec.split != spec.split:
+        watcher.note(str(bench.spec.split))
     bench.method().check()
+    budget = Planner(bench).after_probe(budget, spec.settings.budget, watcher)
     source = spec.sources.get("data")
     folder = files.claim(out, Path(source.path).stem if source else "run")
     trust.grant(folder, spec.settings)
-    watcher.note(f"Run folder: {folder}")
-    with closing(Store(folder, create=True)) as store:
-        budgets = _BUDGETS.dump_json([budget]).decode()
-        store.save_documents({"spec": bench.spec.model_dump_json(), "budgets": budgets})
+    job = {"spec": bench.spec.model_dump_json(), "budgets": _BUDGETS.dump_json([budget]).decode()}
+    with closing(Store(folder, create=job)) as store:
+        watcher.note(f"Run folder: {folder}")
         try:
             return _finish(store, bench, [budget], [], watcher)
         except UsageError as error:
@@ -60,7 +65,13 @@ def resume(folder: Path, extra: str | None, trusted: bool, watcher: Watcher) -> 
             source.check_unchanged()
         bench = Workbench.open(spec)
         if extra is not None:
-            budgets.append(Planner(bench).budget(extra, watcher))
+            if store.document("unpaid") == str(len(results)):
+                budgets[len(results)] = _topped_up(budgets[len(results)], extra)
+                watcher.note(f"Budget: {budgets[len(results)]} in all, to finish the test.")
+            else:
+                for unspent in budgets[len(results) :]:
+                    watcher.note(f"First finishing the earlier budget of {unspent}.")
+                budgets.append(Planner(bench).budget(extra, watcher))
             store.save_documents({"budgets": _BUDGETS.dump_json(budgets).decode()})
         return _finish(store, bench, budgets, results, watcher)
 
@@ -75,6 +86,13 @@ def read_test_outcomes(folder: Path) -> TestOutcomes:
         return TestOutcomes.model_validate_json(store.document("test") or "")
 
 
+def _topped_up(budget: Budget, extra: str) -> Budget:
+    more = Budget.parse(extra)
+    if more.unit != budget.unit:
+        raise UsageError(f"The final test ran out of {budget}. Give --budget in {budget.unit}.")
+    return budget.model_copy(update={"top_up": budget.top_up + more.amount})
+
+
 def _stored(store: Store) -> tuple[Spec, list[Budget], list[Result]]:
     try:
         spec = Spec.model_validate_json(store.document("spec") or "")
@@ -83,8 +101,7 @@ def _stored(store: Store) -> tuple[Spec, list[Budget], list[Result]]:
         results = [Result.model_validate_json(text) for text in documents if text]
     except ValidationError:
         raise UsageError(
-            f"{store.folder} holds no run that can be read: it stopped before its first step, or "
-            "is damaged. Delete it and start again."
+            f"{store.folder / FILE_NAME} is damaged. Copy it again, or start a new run."
         ) from None
     for result in results:
         result.folder = store.folder
@@ -98,10 +115,13 @@ def _finish(
         for budget in budgets[len(results) :]:
             results.append(Phase(store, bench, budget, list(results), watcher).run())
             files.write_result(results[-1])
-    except (PromptshearError, KeyboardInterrupt) as error:
+    except UnpaidTestError:
+        store.save_documents({"unpaid": str(len(results))})
+        raise
+    except (PromptshearError, KeyboardInterrupt, MemoryError) as error:
         error.add_note(
             f"The best prompt so far is in {store.folder / files.PROMPT_FILE}. To go on: "
-            f"promptshear resume {store.folder}"
+            f"promptshear resume {shlex.quote(str(store.folder))}"
         )
         raise
     return results[-1]

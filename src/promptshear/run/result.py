@@ -111,7 +111,7 @@ class Split(BaseModel):
     separate_validation: bool = False
     test: int = 0
     test_duplicates: int = 0  # Left out: their inputs are in DATA or in the prompt.
-    too_long: int = 0  # Left out: they overflow the model's context.
+    too_long: int = 0  # Left out: they overflow the model's context, or dwarf the other rows.
 
     def __str__(self) -> str:
         counts = {
@@ -120,7 +120,7 @@ class Split(BaseModel):
             "to select on": self.validation * self.separate_validation,
             "held out to test": self.test,
             "left out of the test as repeats of DATA or the prompt": self.test_duplicates,
-            "left out as too long for the model": self.too_long,
+            "left out as too long": self.too_long,
         }
         return "Rows: " + ", ".join(f"{n:,} {use}" for use, n in counts.items() if n) + "."
 

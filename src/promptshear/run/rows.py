@@ -1,8 +1,10 @@
 """Which rows a run may score: none that the prompt quotes, and none that overflow the model."""
 
+import math
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
+from statistics import median
 
 from promptshear.data.table import Row
 from promptshear.errors import ContextOverflowError
@@ -14,6 +16,9 @@ _DISTINCTIVE_WORDS = 4
 _MOST_GROWTH = 4096
 _SEAM_TOKENS = 8  # Tokens can split differently where an edit meets the row.
 _TEMPLATE_TOKENS = 200  # More than a chat template adds.
+_OUTSIZED_CHARACTERS = 10_000
+_OUTSIZED_MEDIANS = 20
+_SURE_TO_FIT = 0.9  # Of a server's context, since its tokens can only be estimated.
 
 
 def quoted_in(prompt: Prompt, rows: Sequence[Row], inputs: Sequence[str]) -> set[int]:
@@ -53,6 +58,23 @@ def overflowing(
             except ContextOverflowError as error:
                 errors[index] = error
     return errors
+
+
+def characters(row: Row, inputs: Sequence[str]) -> int:
+    return sum(len(row[name]) for name in inputs)
+
+
+def outsized(rows: Sequence[Row], usual: Sequence[Row], inputs: Sequence[str]) -> set[int]:
+    """The rows so much longer than the usual ones that each would eat a budget by itself."""
+    middle = median(characters(row, inputs) for row in usual)
+    most = max(_OUTSIZED_CHARACTERS, _OUTSIZED_MEDIANS * middle)
+    return {index for index, row in enumerate(rows) if characters(row, inputs) > most}
+
+
+def estimated_spare(model: Model, task: Task, prompt: Prompt, row: Row) -> float:
+    """About how many tokens of a server's context this row leaves free. Negative if too few."""
+    usage = model.prepare([task.query(prompt, row)]).expected
+    return _SURE_TO_FIT * (model.info.context or math.inf) - usage.tokens + usage.output_tokens
 
 
 def spare_tokens(model: Model, task: Task, prompt: Prompt, row: Row) -> int:

@@ -1,6 +1,7 @@
 """All that a run starts from. It is stored once, so that resuming repeats the very same job."""
 
 import hashlib
+from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -51,6 +52,31 @@ class Spec(BaseModel):
     identities: dict[str, str] = {}  # By role.
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
+    data_rows: int | None = None  # How many of `table` are DATA's.
+
+    def without_long_rows(self, places: Collection[int]) -> "Spec":
+        """Leave out, and count, the rows at these places in `table` followed by `test`."""
+        search = [row for row in self.search if row not in places]
+        validation = [row for row in self.validation if row not in places]
+        test = [row for place, row in enumerate(self.test, len(self.table)) if place not in places]
+        if not (search and test):
+            raise UsageError(
+                "Too few rows fit the model's context. Shorten the prompt or the rows, or choose "
+                "a model with a longer context."
+            )
+        lost = sum(map(len, (self.search, self.validation, self.test)))
+        lost -= sum(map(len, (search, validation, test)))
+        counts = {
+            "search": len(search),
+            "validation": len(validation or search),
+            "separate_validation": bool(validation),
+            "test": len(test),
+            "too_long": self.split.too_long + lost,
+        }
+        split = self.split.model_copy(update=counts)
+        return self.model_copy(
+            update={"search": search, "validation": validation, "test": test, "split": split}
+        )
 
 
 def _digest(path: Path) -> str | None:

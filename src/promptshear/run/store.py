@@ -15,7 +15,7 @@ from promptshear.models.base import Reply, Usage, Value
 FORMAT = 1
 FILE_NAME = "run.sqlite"
 _SCHEMA = f"""
-    BEGIN;
+    BEGIN IMMEDIATE;
     CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL);
     CREATE TABLE answers (key BLOB PRIMARY KEY, numbers BLOB, text TEXT, finished INTEGER);
     CREATE TABLE steps (
@@ -23,8 +23,11 @@ _SCHEMA = f"""
         usage TEXT NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (phase, number)
     );
     PRAGMA user_version = {FORMAT};
-    COMMIT;
 """
+
+
+class NeverBeganError(UsageError):
+    """The file was made, but nothing was ever stored in it."""
 
 
 class Step(NamedTuple):
@@ -39,9 +42,12 @@ class Step(NamedTuple):
 class Store:
     """Holds the file's lock until closed, so two processes cannot write one run."""
 
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
+    def __init__(self, folder: Path, *, create: Mapping[str, str] | None = None) -> None:
+        """`create` holds a new run's first documents. It is made with all of them or not at all."""
         self.folder = folder
         path = folder / FILE_NAME
+        if path.is_symlink():
+            raise UsageError(f"{path} is a link, which is never followed. Copy the file there.")
         if not create and not path.is_file():
             raise UsageError(
                 f"{folder} is not a run folder: it has no {FILE_NAME}. Check the path."
@@ -54,15 +60,24 @@ class Store:
                 self._database.close()
                 raise
 
-    def _open(self, create: bool) -> None:
+    def _open(self, create: Mapping[str, str] | None) -> None:
         self._database.executescript(
             "PRAGMA trusted_schema = OFF; PRAGMA locking_mode = EXCLUSIVE;"
             "PRAGMA synchronous = NORMAL;"
         )
-        if create:
-            self._database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
         [version] = self._database.execute("PRAGMA user_version").fetchone()
-        check_format(version, self.folder)
+        blank = not (version or self._database.execute("SELECT 1 FROM sqlite_master").fetchone())
+        if blank and not create:
+            raise NeverBeganError(
+                f"The run in {self.folder} stopped before its first step. Repeat the `optimize` "
+                "command, which may use the same folder."
+            )
+        if not create:
+            return check_format(version, self.folder)
+        if not blank:
+            raise UsageError(f"{self.folder} already holds a run. Choose another --out.")
+        self._database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
+        return self.save_documents(create)
 
     def close(self) -> None:
         self._database.close()
@@ -119,7 +134,7 @@ class Store:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            code = error.sqlite_errorcode & 0xFF
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 raise UsageError(
                     f"Another process is using {self.folder}. Wait for it to end."

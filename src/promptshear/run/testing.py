@@ -2,16 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from promptshear.data.wording import counted
 from promptshear.errors import RunStoppedError
 from promptshear.run.evaluator import Evaluator
 from promptshear.run.findings import Findings
+from promptshear.run.rows import estimated_spare, overflowing
 from promptshear.run.workbench import Workbench
 from promptshear.search.requests import BudgetSpent
 from promptshear.tasks.base import Outcomes
 from promptshear.tasks.classification import Classification
 
 _ROWS_PER_REQUEST = 200
+
+
+class UnpaidTestError(RunStoppedError):
+    """A server billed so much more than planned that the budget ran out during the test."""
+
+
+def testable(bench: Workbench, findings: Findings) -> Workbench:
+    """Without the test rows that no longer fit the context behind a prompt that has grown."""
+    spec, model = bench.spec, bench.target.final
+    unfit: set[int] = set()
+    for prompt in {findings.best, *([findings.tuned.prompt] if findings.tuned else [])}:
+        unfit.update(overflowing(model, bench.task, prompt, spec.test))
+        if model.info.billed and len(prompt.bare) > len(bench.start.bare):
+            for place, row in enumerate(spec.test):
+                spare = partial(estimated_spare, model, bench.task, row=row)
+                if spare(prompt) < 0 <= spare(bench.start):
+                    unfit.add(place)
+    if not unfit:
+        return bench
+    spec = spec.without_long_rows({len(spec.table) + place for place in unfit})
+    note = f"Left {counted(len(unfit), 'row')} out of the test: too long behind the new prompt."
+    return replace(bench, spec=spec.model_copy(update={"notes": [*spec.notes, note]}))
 
 
 def test(
@@ -30,8 +55,8 @@ def test(
             try:
                 pieces[name] += reading.measure([prompt], batch, evaluator.ask)
             except BudgetSpent:
-                raise RunStoppedError(
+                raise UnpaidTestError(
                     "The final test needs more than is left of the budget. Add to it with "
-                    "`promptshear resume --budget`."
+                    "`promptshear resume RUN --budget AMOUNT`, in the same unit."
                 ) from None
     return {name: Outcomes.joined(own) for name, own in pieces.items()}

@@ -92,7 +92,8 @@ class Quine(Method):
             population = sorted(children, key=lambda child: -child.fitness)[: settings.population]
             exhausted = all(len(one.dropped) == len(self.units) for one in population)
             length = fmean(self.problem.length(one.prompt) for one in population)
-            if exhausted or length < min(settings.min_length, self.problem.max_length or math.inf):
+            most = self.problem.max_length
+            if exhausted or length < min(settings.min_length, math.inf if most is None else most):
                 return
 
     def stand_in(self) -> Steps[Task | None]:

@@ -1,0 +1,142 @@
+"""A DSPy optimizer that shortens a program's instructions."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, NamedTuple
+
+from dspy import Example, Module
+from dspy.teleprompt import Teleprompter
+
+from promptshear.errors import UsageError
+from promptshear.integrations.dspy_program import TOKENS_PER_CALL, ProgramModel, ProgramTask
+from promptshear.prompts.template import Prompt
+from promptshear.run.budget import Budget
+from promptshear.run.driver import Driver
+from promptshear.run.evaluator import Evaluator
+from promptshear.run.selection import choose, score_finalists
+from promptshear.run.settings import Settings
+from promptshear.run.store import Store
+from promptshear.run.workbench import method_settings
+from promptshear.search.problem import Problem
+from promptshear.search.registry import METHODS
+from promptshear.search.requests import BudgetSpent
+
+_LEAST_PASSES = 10  # A budget pays for this many prompts on the rows that judge them.
+_LEAST_ROWS = 4
+_MOST_ROWS = 200
+_FINALISTS = 3
+
+
+class Shearing(NamedTuple):
+    """One predictor's change. The scores are on the examples that chose it, so they lean high."""
+
+    before: str
+    after: str
+    score_before: float
+    score_after: float
+    examples: int
+    calls: int
+
+
+class PromptShear(Teleprompter):
+    """Prunes each predictor's instructions in turn, judged by `metric` on the whole program.
+
+    The program runs with its own LM, adapter and demonstrations, at most `max_metric_calls` times
+    in all. The compiled program's `shearings` say what changed, by predictor.
+    """
+
+    def __init__(
+        self,
+        metric: Callable[..., Any],
+        *,
+        max_metric_calls: int = 1000,
+        method: str = "auto",
+        unit: Literal["sentence", "word"] = "sentence",
+        tolerance: float | None = None,
+        num_threads: int = 8,
+        seed: int = 0,
+    ) -> None:
+        if unit not in ("sentence", "word"):
+            raise UsageError(f"There is no unit {unit!r}. Choose 'sentence' or 'word'.")
+        self.metric = metric
+        self.max_metric_calls = max_metric_calls
+        self.settings = Settings.read(
+            {"model": "dspy", "method": method, "tolerance": tolerance, "seed": seed}
+            | {"concurrency": num_threads, "readable": unit == "sentence"}
+        )
+        method_settings(self.settings)
+
+    def compile(
+        self,
+        student: Module,
+        *,
+        trainset: Sequence[Example],
+        teacher: Module | None = None,
+        valset: Sequence[Example] | None = None,
+    ) -> Module:
+        """A copy of `student`. `valset` chooses among the finalists; `teacher` is not used."""
+        program = student.deepcopy()
+        names = [name for name, _ in program.named_predictors()]
+        if not names or not trainset:
+            raise UsageError("Give a program with a predictor, and a trainset with examples.")
+        calls = self.max_metric_calls // len(names)
+        if calls < _LEAST_PASSES * _LEAST_ROWS:
+            least = _LEAST_PASSES * _LEAST_ROWS * len(names)
+            raise UsageError(f"max_metric_calls is too small to search. Give at least {least}.")
+        shearings = {}
+        for name in names:
+            examples = [*trainset, *(valset or ())]
+            model = ProgramModel(program, name, examples, self.metric, self.settings.concurrency)
+            with TemporaryDirectory() as folder, closing(Store(Path(folder), create={"job": "{}"})) as store:
+                budget = Budget(amount=calls * TOKENS_PER_CALL, unit="tokens")
+                evaluator = Evaluator(store, {"target": model}, budget, 0)
+                shearings[name] = self._shear(model, len(trainset), calls, evaluator)
+            program = model.with_instructions(shearings[name].after)
+        program.shearings, program._compiled = shearings, True
+        return program
+
+    def _shear(self, model: ProgramModel, trained: int, calls: int, evaluator: Evaluator) -> Shearing:
+        settings, rng = self.settings, random.Random(self.settings.seed)
+        search, validation = range(trained), range(trained, len(model.examples))
+        most = min(calls // _LEAST_PASSES, _MOST_ROWS)
+        rows, selecting = (rng.sample(own, min(most, len(own))) for own in (search, validation))
+        problem = Problem(
+            start=Prompt.parse(model.instructions, ()),
+            task=ProgramTask(),
+            table=[{"example": str(number)} for number in range(len(model.examples))],
+            rows=rows,
+            inputs=("example",),
+            label=None,
+            columns=(),
+            tokenizer=model,
+            unit=None if settings.readable else "word",
+            readable=settings.readable,
+            written_by_user=True,
+            may_demonstrate=False,
+            pass_rows=len(rows),
+            row_tokens=TOKENS_PER_CALL,
+            shares_prefixes=False,
+            is_chat=True,
+        )
+        method = METHODS[settings.method](problem, method_settings(settings), rng)
+        method.check()
+        driver = Driver(problem, evaluator, 0.0, lambda _: None)
+        evaluator.ceiling = 1 - ((_FINALISTS + 1) * len(selecting) or len(rows)) / calls
+        with suppress(BudgetSpent):
+            driver.drive(method.search())
+        evaluator.ceiling = 1.0
+        outcomes = driver.drive(score_finalists(problem, method.finalists(), selecting or rows))
+        scores = {prompt: problem.task.score(own) for prompt, own in outcomes.items()}
+        tolerance = method.default_tolerance if settings.tolerance is None else settings.tolerance
+        best = choose(problem, scores, tolerance)
+        return Shearing(
+            before=problem.start.text,
+            after=best.text,
+            score_before=scores[problem.start],
+            score_after=scores[best],
+            examples=len(selecting or rows),
+            calls=evaluator.usage.calls,
+        )

@@ -1,0 +1,109 @@
+"""A DSPy program as a back end: given instructions and an example, it answers with the metric."""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dspy import Example, Module
+from dspy.utils.exceptions import AdapterParseError
+
+from promptshear.data.table import Row
+from promptshear.errors import UsageError
+from promptshear.models.base import Complete, Delivery, Job, ModelInfo, Query, Usage
+from promptshear.models.server.dispatch import dispatch
+from promptshear.prompts.template import Part, Prompt
+from promptshear.tasks.base import Ask, Layout, Outcomes
+from promptshear.tasks.generation import RowMean
+
+# Methods plan in tokens. At one price that dwarfs any instruction, they plan in calls.
+TOKENS_PER_CALL = 1_000_000
+
+
+@dataclass(frozen=True)
+class ProgramTask(RowMean):
+    metric: str = "metric"
+    layout: Layout = Layout(Prompt((Part("example", "slot"),)))  # noqa: RUF009
+
+    def answer(self, row: Row) -> None:
+        """The program has demonstrations of its own."""
+
+    def query(self, prompt: Prompt, row: Row) -> Query:
+        return Query(self.layout.chat(prompt, row), Complete(1))
+
+    def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        scores = ask("target", [self.query(prompt, row) for prompt in prompts for row in rows])
+        by_prompt = np.array(scores, float).reshape(len(prompts), len(rows))
+        return [Outcomes(values, np.full(len(rows), "", object)) for values in by_prompt]
+
+    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        return self.measure(prompts, rows, ask)
+
+
+@dataclass(frozen=True)
+class _Job:
+    limit: Usage
+    expected: Usage
+    run: Callable[[], Iterator[Delivery]]
+
+
+@dataclass(frozen=True)
+class ProgramModel:
+    program: Module
+    predictor: str  # Whose instructions vary.
+    examples: Sequence[Example]
+    metric: Callable[..., Any]
+    threads: int
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo(self.predictor, self.predictor, "server", "words", billed=True)
+
+    @property
+    def instructions(self) -> str:
+        return str(dict(self.program.named_predictors())[self.predictor].signature.instructions)
+
+    def with_instructions(self, text: str) -> Module:
+        program = self.program.deepcopy()
+        predictor = dict(program.named_predictors())[self.predictor]
+        predictor.signature = predictor.signature.with_instructions(text)
+        return program
+
+    def split(self, text: str) -> list[str]:
+        return re.findall(r"\s*\S+|\s+", text)
+
+    def length(self, text: str) -> int:
+        return len(text.split())
+
+    def is_plain(self, text: str) -> bool:
+        return True
+
+    def release(self) -> None:
+        """DSPy holds the model."""
+
+    def prepare(self, queries: Sequence[Query]) -> Job:
+        context = copy_context()  # Carries `dspy.context` into the threads.
+
+        def ask(index: int, _: threading.Event) -> Iterator[Delivery]:
+            *system, user = queries[index].chat
+            instructions = "".join(message.text for message in system)
+            score = context.copy().run(self._score, instructions, self.examples[int(user.text)])
+            yield Delivery({index: np.array([score])}, Usage(TOKENS_PER_CALL, calls=1))
+
+        cost = Usage(TOKENS_PER_CALL * len(queries), calls=len(queries))
+        return _Job(cost, cost, lambda: dispatch(ask, range(len(queries)), self.threads))
+
+    def _score(self, instructions: str, example: Example) -> float:
+        """A reply that DSPy cannot parse is a wrong answer. Any other failure is raised."""
+        try:
+            prediction = self.with_instructions(instructions)(**example.inputs())
+        except AdapterParseError:
+            return 0.0
+        score = self.metric(example, prediction)
+        if not hasattr(score, "__float__") or not math.isfinite(score):
+            raise UsageError(f"The metric returned {score!r}. Make it return a number or a bool.")
+        return float(score)

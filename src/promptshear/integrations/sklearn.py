@@ -1,0 +1,144 @@
+"""A scikit-learn classifier whose `fit` is a run."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from promptshear import api
+from promptshear.data.cells import cell_text
+from promptshear.data.columns import Columns, with_columns
+from promptshear.data.labels import clean_labels
+from promptshear.data.reading import stream_table
+from promptshear.data.table import Table, loose
+from promptshear.data.wording import counted, listed
+from promptshear.errors import UsageError
+from promptshear.run.applying import Applied, Choice, chosen
+from promptshear.tasks.base import Outcomes
+
+
+class PromptClassifier(ClassifierMixin, BaseEstimator):
+    """Classifies text with a language model, behind a prompt that `fit` searches for.
+
+    `X` is a list of texts, which a prompt names `{text}`, or a frame or list of dicts. `options`
+    are any others of `promptshear.optimize`. Each fit keeps its run in a new folder under `runs`,
+    if that is given. After fitting, `result_` is the run's result.
+    """
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        *,
+        prompt: str | Path | None = None,
+        system: str | Path | None = None,
+        method: str | None = None,
+        budget: str | None = None,
+        seed: int = 0,
+        use: Choice | None = None,
+        runs: str | PathLike[str] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model = model
+        self.prompt = prompt
+        self.system = system
+        self.method = method
+        self.budget = budget
+        self.seed = seed
+        self.use = use
+        self.runs = runs
+        self.options = options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        table, label = _table(X), getattr(y, "name", None)
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        if len(y) != len(table.rows):
+            raise UsageError(f"X has {len(table.rows):,} rows, but y has {len(y):,}. Match them.")
+        label = label if isinstance(label, str) and label.strip() else "label"
+        if loose(label) in map(loose, table.columns):
+            raise UsageError(f"X has a column {label!r}, as y is named. Drop or rename it.")
+        classes, numbers = np.unique(y, return_inverse=True)
+        names = [" ".join(cell_text(name).split()) for name in classes]
+        rows = [row | {label: names[n]} for row, n in zip(table.rows, numbers, strict=True)]
+        if len(clean_labels(_table(rows), Columns(table.columns, label))[1]) < len(classes):
+            raise UsageError(f"Some of {listed(names)} are one class spelt two ways. Unify them.")
+        own = ("prompt", "system", "method", "budget", "seed")
+        options = {name: getattr(self, name) for name in own} | dict(self.options or {})
+        if self.prompt is None:  # Whatever is in X is a feature, so no column is sent by accident.
+            options.setdefault("input", table.columns)
+        with ExitStack() as stack:
+            if self.runs is None:
+                out = stack.enter_context(TemporaryDirectory())
+            else:
+                Path(self.runs).mkdir(parents=True, exist_ok=True)
+                out = mkdtemp(prefix="fit-", dir=self.runs)
+            result = api.optimize(rows, self.model, out=out, label=label, **options)
+        self.result_, self.classes_ = result, classes
+        self.prompt_ = chosen(result, self.use).prompt
+        self._names, self._commonest = names, int(np.bincount(numbers).argmax())
+        vars(self).pop("_applied", None)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A reply that names no class counts as the commonest one, with a warning."""
+        outputs = self._outcomes(X).outputs.tolist()
+        if unreadable := outputs.count(None):
+            warnings.warn(
+                f"{counted(unreadable, 'row')} got no readable answer, and so the commonest class.",
+                stacklevel=2,
+            )
+        numbers = {None: self._commonest} | {name: n for n, name in enumerate(self._names)}
+        return np.asarray(self.classes_[[numbers[output] for output in outputs]])
+
+    def predict_proba(self, X: Any) -> NDArray[np.floating]:
+        logprobs = self._outcomes(X).logprobs
+        if logprobs is None:
+            raise UsageError("This model gives no probabilities. Use predict.")
+        order = [self.result_.task.classes.index(name) for name in self._names]
+        return np.asarray(np.exp(logprobs[:, order]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.dict = tags.input_tags.one_d_array = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the model's weights, which load again on first use."""
+        return {n: value for n, value in super().__getstate__().items() if n != "_applied"}
+
+    @cached_property
+    def _applied(self) -> Applied:
+        return Applied.of_result(self.result_, self.use, self.result_.settings.for_scoring())
+
+    def _outcomes(self, X: Any) -> Outcomes:
+        check_is_fitted(self)
+        rows = with_columns(_table(X), self.result_.task.inputs).rows
+        return Outcomes.joined(list(self._applied.batches(rows, scored=False)))
+
+
+def _table(X: Any) -> Table:
+    if isinstance(X, str | PathLike):
+        raise UsageError("X must hold one entry for each row. Put a single text in a list.")
+    if hasattr(X, "reset_index") and hasattr(X, "columns"):
+        X = X.reset_index(drop=True)  # An index is no feature.
+    elif not hasattr(X, "columns"):
+        X = [_row(entry) for entry in X]
+    [table] = stream_table(X, max(1, len(X)) + 1, aligned=True)
+    return table
+
+
+def _row(entry: Any) -> Mapping[str, Any]:
+    if isinstance(entry, Mapping):
+        return entry
+    cells = list(entry) if isinstance(entry, list | tuple | np.ndarray) else [entry]
+    return {"text" if len(cells) == 1 else f"text {n}": cell for n, cell in enumerate(cells, 1)}

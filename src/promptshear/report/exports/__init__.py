@@ -1,0 +1,1 @@
+"""Write a run's prompt in a form that other software takes."""

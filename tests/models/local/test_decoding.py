@@ -1,0 +1,141 @@
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from promptshear.models.base import Complete, Query, Reply
+from promptshear.models.local import cohorts, decoding
+from tests.models.local.plain import PROMPTS, Plain, ask, chat, deliver, engine, pairs
+
+CASE = (PROMPTS[0], "Warm and funny.")
+
+
+@pytest.fixture(scope="module")
+def plain(tiny_causal):
+    return Plain(tiny_causal)
+
+
+@pytest.fixture(params=["fast", "plain"])
+def model(request, tiny_causal, monkeypatch):
+    if request.param == "plain":
+        monkeypatch.setattr(engine(tiny_causal).network, "fast_length", 0)
+    return engine(tiny_causal)
+
+
+def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monkeypatch):
+    model, plain = engine(tiny_chat, chat_template=False), Plain(tiny_chat)
+    chance = np.random.default_rng(0)
+    cases = [*pairs(), CASE, ("Review",), ("Review:",)]
+    written = [plain.generate(plain.text(*case), 36) for case in cases]
+    for _ in range(8):
+        monkeypatch.setattr(cohorts, "_OVERHEAD", chance.choice([0, 30, 500]))
+        monkeypatch.setattr(decoding, "_MOST_DRAFTS", chance.choice([1, 5, 256]))
+        limits = chance.choice([1, 2, 9, 17, 36], len(cases)).tolist()
+        queries = [Query(chat(*c), Complete(n)) for c, n in zip(cases, limits, strict=True)]
+        assert deliver(model, queries)[0] == [
+            Reply(plain.tokenizer.decode(tokens[:limit]), finished=False)
+            for tokens, limit in zip(written, limits, strict=True)
+        ]
+
+
+def test_a_reply_is_cut_before_the_first_stop_string(model, plain):
+    tokens = plain.generate(plain.text(*CASE), 12)
+    text = plain.tokenizer.decode(tokens)
+    join = len(plain.tokenizer.decode(tokens[:4]))
+    across_tokens, later = text[join - 2 : join + 1], text[-4:]
+    queries = [Query(chat(*CASE), Complete(12, (later, across_tokens, "")))]
+    (reply,), usage = deliver(model, queries)
+    assert reply == Reply(text[: join - 2], finished=True)
+    assert usage.output_tokens == 5
+
+
+def test_any_of_the_models_end_tokens_ends_a_reply(tiny_causal, plain, tmp_path):
+    tokens = plain.generate(plain.text(*CASE), 8)
+    folder = shutil.copytree(tiny_causal, tmp_path / "model")
+    saved = {"eos_token_id": [50256, tokens[3]], "repetition_penalty": 0.01}
+    (folder / "generation_config.json").write_text(json.dumps(saved))
+    model = engine(str(folder))
+    for model.network.fast_length in (np.inf, 0):
+        assert ask(model, [CASE], Complete(8)) == [Reply(plain.tokenizer.decode(tokens[:3]))]
+
+
+def test_a_prefill_starts_the_reply_and_is_not_searched_for_stops(tiny_chat):
+    plain = Plain(tiny_chat, chat=True)
+    queries = [Query(chat(*CASE), Complete(5, ("{",), prefill=start)) for start in ('{"a":', "So")]
+    for query, reply in zip(queries, deliver(engine(tiny_chat), queries)[0], strict=True):
+        start = query.question.prefill
+        assert reply.text == start + plain.reply(plain.text(*CASE) + start, 5)
+
+
+def test_a_sample_depends_on_its_seed_and_not_on_the_batch(model):
+    queries = [
+        Query(chat(*case), Complete(6, temperature=0.8, top_k=top_k, seed=seed))
+        for case in pairs()[:2]
+        for top_k in (None, 10)
+        for seed in (0, -1, 2**63)
+    ]
+    together = deliver(model, queries)[0]
+    assert len(set(together)) == len(queries)
+    assert [deliver(model, [query])[0][0] for query in queries[::5]] == together[::5]
+
+
+def test_samples_follow_the_tempered_top_k(tiny_causal, plain):
+    best = plain.log_probabilities(plain.ids(plain.text(*CASE)))[-1].topk(4)
+    queries = [Query(chat(*CASE), Complete(1, (), 0.2, 4, seed)) for seed in range(1500)]
+    counts = Counter(reply.text for reply in deliver(engine(tiny_causal), queries)[0])
+    shares = [counts.pop(plain.tokenizer.decode([token])) / 1500 for token in best.indices]
+    assert not counts
+    np.testing.assert_allclose(shares, (best.values / 0.2).softmax(0), atol=0.04)
+
+
+def test_the_cost_is_distinct_prefixes_and_written_tokens(model, plain):
+    read = [plain.ids(plain.text(*case)) for case in pairs()]
+    nodes = len({tuple(ids[: end + 1]) for ids in read for end in range(len(ids))})
+    queries = [Query(chat(*case), Complete(10, ("e",))) for case in pairs()]
+    job, (_, usage) = model.prepare(queries), deliver(model, queries)
+    written = [
+        next(n for n in range(1, 11) if "e" in plain.tokenizer.decode(tokens[:n]))
+        for tokens in (plain.generate(plain.text(*case), 10) for case in pairs())
+    ]
+    assert (usage.tokens, usage.output_tokens) == (nodes + sum(written), sum(written))
+    assert nodes < job.expected.tokens < job.limit.tokens == nodes + 10 * len(queries)
+
+
+def test_finished_replies_leave_the_batch(tiny_causal):
+    model = engine(tiny_causal)
+    limits = [2, 2, 3, 6]
+    queries = [Query(chat(*case), Complete(n)) for case, n in zip(pairs(), limits, strict=False)]
+    widths = []
+    with model.network.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: widths.append(inputs[0].numel())
+    ):
+        deliver(model, queries)
+    assert widths[-5:] == [4, 2, 1, 1, 1]
+    assert sum(widths[:-5]) == model.prepare(queries).limit.tokens - sum(limits)
+
+
+def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
+    model = engine(tiny_causal)
+    cases = pairs(rows=[f"Film {number} was fine." for number in range(12)])
+    expected = ask(model, cases, Complete(20))
+    allowance = 300 * model.network.bytes_per_token
+    monkeypatch.setattr(decoding, "_CPU_CACHE_BYTES", allowance)
+    kept = []
+
+    def measured_step(running):
+        step = cohorts.Step(running)
+        kept.append(sum(t.nbytes for c in running for layer in c._own + c._shared for t in layer))
+        return step
+
+    monkeypatch.setattr(decoding, "Step", measured_step)
+    assert ask(model, cases, Complete(20)) == expected
+    assert allowance / 2 < max(kept) <= allowance
+
+
+def test_a_reply_that_reaches_the_end_of_the_context_is_unfinished(model, plain):
+    text = " word" * 1021
+    (reply,), usage = deliver(model, [Query(chat("{text}", text), Complete(50))])
+    assert reply == Reply(plain.reply(text, 3), finished=False)
+    assert usage.output_tokens == 3

@@ -1,0 +1,32 @@
+import pytest
+
+from promptshear.prompts.template import Prompt
+from promptshear.run.selection import choose, front
+from tests.search.scripted import problem
+
+
+def of_length(words):
+    return Prompt.parse("w " * words + "{text}", ["text"])
+
+
+@pytest.mark.parametrize(
+    ("scores", "tolerance", "max_length", "chosen"),
+    [
+        pytest.param({}, 0, None, 10, id="nothing scored"),
+        pytest.param({10: 0.7, 8: 0.8, 3: 0.79}, 0, None, 8, id="the top"),
+        pytest.param({10: 0.8, 8: 0.8, 3: 0.8}, 0, None, 3, id="a tie goes to the shortest"),
+        pytest.param({10: 0.7, 8: 0.8, 3: 0.79, 2: 0.78}, 1, None, 3, id="within tolerance"),
+        pytest.param({10: 0.8, 8: 0.8, 3: 0.79}, 5, None, 8, id="never worse than the start"),
+        pytest.param({10: 0.8, 8: 0.9, 3: 0.6, 2: 0.5}, 0, 5, 3, id="a limit may force a loss"),
+        pytest.param({10: 0.8, 8: 0.9}, 0, 5, 8, id="a limit that nothing meets"),
+    ],
+)
+def test_choice(scores, tolerance, max_length, chosen):
+    given = problem(of_length(10).source, max_length=max_length)
+    scores = {of_length(words): score for words, score in scores.items()}
+    assert choose(given, scores, tolerance) == of_length(chosen)
+
+
+def test_the_front_drops_what_is_longer_and_no_better():
+    scores = {of_length(n): s for n, s in {10: 0.7, 8: 0.9, 5: 0.6, 3: 0.6}.items()}
+    assert front(problem(), scores) == [of_length(3), of_length(8)]
