@@ -6,7 +6,7 @@ python -m benchmarks.quine
 from benchmarks.runner import from_prompt, print_table
 
 RUNS = [(method, "sst2", number) for method in ("quine", "quine-steady") for number in (0, 1)]
-RUNS += [("quine", "subj", 0), ("quine", "subj", 1)]
+RUNS.append(("quine", "subj", 0))
 
 
 def complete_run(method, task, number):

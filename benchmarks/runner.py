@@ -23,7 +23,9 @@ def run(name, rows, model, **options):
     entries = {"start": result.start, "best": result.best, "tuned": result.tuned}
     shown = (f"{n} {100 * e.test.score:.1f} ({e.length})" for n, e in entries.items() if e)
     spent = result.spent
-    print(name, *shown, f"{spent.tokens:,} tokens, {spent.seconds:.0f} s", sep="  ", file=sys.stderr)
+    print(
+        name, *shown, f"{spent.tokens:,} tokens, {spent.seconds:.0f} s", sep="  ", file=sys.stderr
+    )
     return result
 
 

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from promptshear.errors import PromptshearError, RunStoppedError, UsageError
 
 if TYPE_CHECKING:
-    from promptshear.api import demo, estimate, evaluate, load, optimize, resume
+    from promptshear.api import (
+        demo,
+        estimate,
+        evaluate,
+        explain,
+        export,
+        load,
+        optimize,
+        resume,
+        write_report,
+    )
 
 __all__ = [
     "PromptshearError",
@@ -15,9 +25,12 @@ __all__ = [
     "demo",
     "estimate",
     "evaluate",
+    "explain",
+    "export",
     "load",
     "optimize",
     "resume",
+    "write_report",
 ]
 
 

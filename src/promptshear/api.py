@@ -8,9 +8,12 @@ from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
-from promptshear.run import lifecycle
+from promptshear.report import page
+from promptshear.report.exports import formats
+from promptshear.run import explaining, lifecycle
 from promptshear.run.applying import Applied, Choice, chosen
 from promptshear.run.drafting import draft
+from promptshear.run.explanation import Explanation
 from promptshear.run.folder import check_free, read_result
 from promptshear.run.framing import conform
 from promptshear.run.planning import Planner
@@ -31,6 +34,8 @@ _NO_SERVER: dict[str, Any] = {
 }
 # What `evaluate` may change about a run. The rest defines its task.
 _CHANGEABLE = {"model", "chat_template", "dtype", "metric", "concurrency", "seed", *_NO_SERVER}
+
+Result.to_html = page.notebook_html
 
 
 def optimize(
@@ -53,7 +58,7 @@ def optimize(
     if folder:
         check_free(folder)
     bench = draft(data, validation, test, settings)
-    return lifecycle.start(bench, folder, watcher or Watcher())
+    return _reported(lifecycle.start(bench, folder, watcher or Watcher()))
 
 
 def estimate(
@@ -75,7 +80,7 @@ def resume(
     run: Folder, *, budget: str | None = None, trust: bool = False, watcher: Watcher | None = None
 ) -> Result:
     """Finish a run that stopped. With `budget`, spend that much more on it."""
-    return lifecycle.resume(_folder(run), budget, trust, watcher or Watcher())
+    return _reported(lifecycle.resume(_folder(run), budget, trust, watcher or Watcher()))
 
 
 def evaluate(
@@ -123,11 +128,49 @@ def load(
     return Predictor(_folder(run), use, dtype, trust)
 
 
+def write_report(run: Folder, *, rows: bool | None = None) -> Path:
+    """Write the run's `report.html` again, with or without test `rows`. The choice is kept."""
+    return page.write_report(read_result(_folder(run)), rows)
+
+
+def explain(
+    run: Folder,
+    *,
+    use: Choice = "best",
+    budget: str | None = None,
+    trust: bool = False,
+    watcher: Watcher | None = None,
+) -> Explanation:
+    """Measure what each word of a result is worth, and add that to the report."""
+    result = read_result(_folder(run))
+    explanation = explaining.explain(result, use, budget, trust, watcher or Watcher())
+    page.write_report(result)
+    return explanation
+
+
+def export(
+    run: Folder,
+    format: formats.Format = "text",
+    *,
+    use: Choice | None = None,
+    point: int | None = None,
+    rows: bool = True,
+    trust: bool = False,
+) -> str:
+    """A result, or a `point` on the front, as the text of a file."""
+    return formats.export(read_result(_folder(run)), format, use, point, rows, trust)
+
+
 def demo(*, out: Folder | None = None, watcher: Watcher | None = None, **options: Any) -> Result:
     """Optimize a prompt that routes 400 model-written support tickets to four teams."""
     given = {name: value for name, value in options.items() if value is not None}
     options = {"model": DEMO_MODEL, "budget": _DEMO_BUDGET, **given}
     return optimize(demo_rows(), out=out, watcher=watcher, label="team", **options)
+
+
+def _reported(result: Result) -> Result:
+    page.write_report(result)
+    return result
 
 
 def _check_same_task(result: Result, options: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from promptshear.cli import applying, searching
+from promptshear.cli import applying, searching, showing
 from promptshear.errors import PromptshearError, UsageError
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ for command in (
     searching.resume,
     applying.evaluate,
     applying.predict,
+    showing.report,
+    showing.explain,
+    showing.export,
 ):
     app.command()(command)
 

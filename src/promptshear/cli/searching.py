@@ -88,12 +88,15 @@ def optimize(
     dtype: o.Dtype = None,
     workers: Annotated[int | None, option("--workers", "N", "Only 1 is supported.")] = None,
     seed: o.Seed = None,
+    no_rows: Annotated[
+        bool, option("--no-rows", None, "Leave the test rows out of the report.")
+    ] = False,
     dry_run: Annotated[
         bool, option("--dry-run", None, "Estimate calls, tokens and cost, and spend nothing.")
     ] = False,
 ) -> None:
     """Search for a shorter, more accurate prompt, and test it on held-out rows."""
-    options = api_options(locals(), "json", "dry_run")
+    options = api_options(locals(), "json", "dry_run", "no_rows") | {"report_rows": not no_rows}
     if dry_run:
         from promptshear.cli.summary import show_estimate
 

@@ -29,7 +29,9 @@ def report(
 
 def explain(
     run: o.Run,
-    use: Annotated[Text, option("--use", "start|best|tuned", "Which result. Default: best.")] = None,
+    use: Annotated[
+        Text, option("--use", "start|best|tuned", "Which result. Default: best.")
+    ] = None,
     budget: o.Budget = None,
     json: o.Json = False,
     trust: o.Trust = False,

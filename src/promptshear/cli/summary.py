@@ -6,6 +6,7 @@ from rich.table import Table
 
 from promptshear.cli.terminal import console, printable
 from promptshear.data.wording import listed
+from promptshear.report.page import REPORT_FILE
 from promptshear.run.folder import PROMPT_FILE
 from promptshear.run.result import Entry, Estimate, Evaluation, Measured, Result
 
@@ -104,5 +105,5 @@ def _remarks(result: Result) -> Iterator[str]:
     money = "" if spent.usd is None else f" and {spent.usd:.4g} USD"
     yield (
         f"Spent {spent.tokens:,} tokens{money} on {spent.candidates:,} candidates in "
-        f"{spent.seconds:.0f} s. The run is in {result.folder}."
+        f"{spent.seconds:.0f} s. The report is {result.folder / REPORT_FILE}."
     )

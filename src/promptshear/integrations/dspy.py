@@ -90,7 +90,10 @@ class PromptShear(Teleprompter):
         for name in names:
             examples = [*trainset, *(valset or ())]
             model = ProgramModel(program, name, examples, self.metric, self.settings.concurrency)
-            with TemporaryDirectory() as folder, closing(Store(Path(folder), create={"job": "{}"})) as store:
+            with (
+                TemporaryDirectory() as folder,
+                closing(Store(Path(folder), create={"job": "{}"})) as store,
+            ):
                 budget = Budget(amount=calls * TOKENS_PER_CALL, unit="tokens")
                 evaluator = Evaluator(store, {"target": model}, budget, 0)
                 shearings[name] = self._shear(model, len(trainset), calls, evaluator)
@@ -98,7 +101,9 @@ class PromptShear(Teleprompter):
         program.shearings, program._compiled = shearings, True
         return program
 
-    def _shear(self, model: ProgramModel, trained: int, calls: int, evaluator: Evaluator) -> Shearing:
+    def _shear(
+        self, model: ProgramModel, trained: int, calls: int, evaluator: Evaluator
+    ) -> Shearing:
         settings, rng = self.settings, random.Random(self.settings.seed)
         search, validation = range(trained), range(trained, len(model.examples))
         most = min(calls // _LEAST_PASSES, _MOST_ROWS)

@@ -35,7 +35,9 @@ def _refined(changes: list[Change]) -> Iterator[Change]:
     place = 0
     while place < len(changes):
         pair = changes[place : place + 2]
-        if [c.kind for c in pair] == ["removed", "added"] and (cut := _cut(*(c.text for c in pair))):
+        if [c.kind for c in pair] == ["removed", "added"] and (
+            cut := _cut(*(c.text for c in pair))
+        ):
             yield from cut
             place += 2
         else:

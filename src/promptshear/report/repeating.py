@@ -15,9 +15,10 @@ _FLAGS = {
     "rewriter_prices": "rewriter_price",
     "judge_prices": "judge_price",
     "request_options": "request_option",
+    "metric_options": "metric_option",
     "report_rows": "rows",
 }
-_JSON_VALUES = ("request_options", "set")
+_JSON_VALUES = ("request_options", "metric_options", "set")
 
 
 def repeat_command(result: Result) -> str:
@@ -31,7 +32,9 @@ def repeat_command(result: Result) -> str:
             settings[name] = file
     options = {"model": settings.pop("model"), **sources, **settings, "out": _FOLDER}
     words = [word for name, value in options.items() for word in _words(name, value)]
-    lines.append(shlex.join(["promptshear", "optimize", "./" * data.startswith("-") + data, *words]))
+    lines.append(
+        shlex.join(["promptshear", "optimize", "./" * data.startswith("-") + data, *words])
+    )
     for budget in [*(earlier.budget for earlier in result.earlier), result.budget][1:]:
         amount = budget.replace(",", "").replace(" seconds", "s").replace(" ", "-").lower()
         lines.append(shlex.join(["promptshear", "resume", _FOLDER, "--budget", amount]))

@@ -24,7 +24,9 @@ class Confusion(NamedTuple):
 
     @property
     def mistakes(self) -> list[tuple[str, str | None, int]]:
-        wrong = [(right, given, n) for (right, given), n in self.counts.most_common() if right != given]
+        wrong = [
+            (right, given, n) for (right, given), n in self.counts.most_common() if right != given
+        ]
         return wrong[:_MOST_MISTAKES]
 
 
@@ -50,7 +52,9 @@ def breakdown(tested: TestOutcomes, name: str, task: TaskRecord, with_rows: bool
     """One result against the start."""
     rows, outputs = tested.rows, tested.outputs
     rights = [row.get(task.label) if task.label else None for row in rows]
-    gains = [new - old for old, new in zip(tested.values["start"], tested.values[name], strict=True)]
+    gains = [
+        new - old for old, new in zip(tested.values["start"], tested.values[name], strict=True)
+    ]
 
     def changed(sign: int) -> Changed:
         places = [i for i, gain in enumerate(gains) if sign * gain > 0]
@@ -58,8 +62,13 @@ def breakdown(tested: TestOutcomes, name: str, task: TaskRecord, with_rows: bool
         inputs = {i: {column: rows[i][column] for column in task.inputs} for i in shown}
         return Changed(
             len(places),
-            [ChangedRow(inputs[i], rights[i], outputs["start"][i], outputs[name][i]) for i in shown],
+            [
+                ChangedRow(inputs[i], rights[i], outputs["start"][i], outputs[name][i])
+                for i in shown
+            ],
         )
 
     counts = Counter(zip(map(str, rights), outputs[name], strict=True))
-    return Breakdown(Confusion(task.classes, counts) if task.classes else None, changed(1), changed(-1))
+    return Breakdown(
+        Confusion(task.classes, counts) if task.classes else None, changed(1), changed(-1)
+    )

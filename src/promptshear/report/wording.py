@@ -43,7 +43,9 @@ def verdict(result: Result) -> Verdict:
     chance = -float("inf") if result.majority is None else result.majority
     useful = [name for name in gains if found[name].test.interval[0] > chance]
     if useful:
-        return Verdict("good", "Ship the tuned result" if useful == ["tuned"] else "Ship it", reason)
+        return Verdict(
+            "good", "Ship the tuned result" if useful == ["tuned"] else "Ship it", reason
+        )
     if gains:
         doubt = f"But always giving the commonest class scores {points(chance)}, and no result "
         doubt += "that improves on the start is clearly above that."

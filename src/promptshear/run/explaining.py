@@ -98,7 +98,9 @@ class _Study:
     @cached_property
     def task(self) -> Task:
         task = self.bench.task
-        return replace(task, readout=self.entry.readout) if isinstance(task, Classification) else task
+        return (
+            replace(task, readout=self.entry.readout) if isinstance(task, Classification) else task
+        )
 
     @property
     def always(self) -> list[Prompt]:

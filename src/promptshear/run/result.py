@@ -1,7 +1,8 @@
 """What a run found: the contents of `result.json`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
@@ -161,6 +162,11 @@ class Result(BaseModel):
     notes: list[str]
     earlier: list[EarlierResult]  # What each earlier budget had found.
     folder: Path = Field(default=Path(), exclude=True)
+
+    to_html: ClassVar[Callable[["Result"], str] | None] = None  # The API supplies the report's.
+
+    def _repr_html_(self) -> str | None:
+        return Result.to_html(self) if Result.to_html else None
 
 
 class TestOutcomes(BaseModel):

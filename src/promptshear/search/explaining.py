@@ -27,7 +27,9 @@ def cuts(prompt: Prompt, labels: Collection[str]) -> Iterator[tuple[str, Units]]
     count = len(finest)
     while (count := count * 2 // 3) >= 2:
         runs = np.array_split(np.arange(len(finest)), count)
-        groups = tuple(tuple(piece for unit in run for piece in finest.groups[unit]) for run in runs)
+        groups = tuple(
+            tuple(piece for unit in run for piece in finest.groups[unit]) for run in runs
+        )
         yield "passage", replace(finest, groups=groups)
 
 
@@ -45,7 +47,9 @@ def without_answers(
     """
     text, label = prompt.text, _any_of(labels)
     last_slot = max((i for i, part in enumerate(query) if part.kind == "slot"), default=-1)
-    cue = "|".join(map(re.escape, re.findall(r"\w+|\S", Prompt(tuple(query[last_slot + 1 :])).bare)))
+    cue = "|".join(
+        map(re.escape, re.findall(r"\w+|\S", Prompt(tuple(query[last_slot + 1 :])).bare))
+    )
     answer = re.compile(rf"[ \t]*{label}(?={_PUNCTUATION}$)", re.IGNORECASE)
     field = re.compile(_FIELD_NAME + _PUNCTUATION)
     lead = re.compile(rf"(?:\s*(?:(?<!\w)|(?!\w))(?:{cue or '(?!)'}))*\s*$")

@@ -125,7 +125,9 @@ def test_attention_is_what_the_answer_position_pays(both, signal, layers):
 
 
 def test_bfloat16_gradients_follow_float32(tiny_causal):
-    exact, rough = (by_token(engine(tiny_causal, p), query("mask")) for p in ("float32", "bfloat16"))
+    exact, rough = (
+        by_token(engine(tiny_causal, p), query("mask")) for p in ("float32", "bfloat16")
+    )
     np.testing.assert_allclose(rough, exact, atol=0.15 * np.abs(exact).max())
 
 
@@ -140,7 +142,9 @@ def test_a_system_message_has_numbers_of_its_own(tiny_chat):
 
 def test_a_backward_pass_costs_twice_its_forward_pass(tiny_causal):
     model = engine(tiny_causal)
-    forward = model.prepare([Query(chat(PROMPT, row), ScoreLabels(("good", "bad"))) for row in ROWS])
+    forward = model.prepare(
+        [Query(chat(PROMPT, row), ScoreLabels(("good", "bad"))) for row in ROWS]
+    )
     assert model.prepare([query("mask")]).limit.tokens == 3 * forward.limit.tokens
     assert model.prepare([query("attention-all")]).limit.tokens == forward.limit.tokens
 

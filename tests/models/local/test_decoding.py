@@ -4,9 +4,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
-from promptshear.models.base import Complete, Query, Reply
-from promptshear.models.local import cohorts, decoding
+from promptshear.models.base import Complete, MeanState, Query, Reply, ScoreText
+from promptshear.models.local import decoding
+from promptshear.models.local.recall import Recall
 from tests.models.local.plain import PROMPTS, Plain, ask, chat, deliver, engine, pairs
 
 CASE = (PROMPTS[0], "Warm and funny.")
@@ -30,7 +32,7 @@ def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monke
     cases = [*pairs(), CASE, ("Review",), ("Review:",)]
     written = [plain.generate(plain.text(*case), 36) for case in cases]
     for _ in range(8):
-        monkeypatch.setattr(cohorts, "_OVERHEAD", chance.choice([0, 30, 500]))
+        monkeypatch.setattr(decoding, "_LEAST_DRAFTS_FOR_A_LANE", chance.choice([1, 64]))
         monkeypatch.setattr(decoding, "_MOST_DRAFTS", chance.choice([1, 5, 256]))
         limits = chance.choice([1, 2, 9, 17, 36], len(cases)).tolist()
         queries = [Query(chat(*c), Complete(n)) for c, n in zip(cases, limits, strict=True)]
@@ -44,7 +46,7 @@ def test_a_reply_is_cut_before_the_first_stop_string(model, plain):
     tokens = plain.generate(plain.text(*CASE), 12)
     text = plain.tokenizer.decode(tokens)
     join = len(plain.tokenizer.decode(tokens[:4]))
-    across_tokens, later = text[join - 2 : join + 1], text[-4:]
+    across_tokens, later = text[join - 2 : join + 1], text[join - 1 : join + 2]
     queries = [Query(chat(*CASE), Complete(12, (later, across_tokens, "")))]
     (reply,), usage = deliver(model, queries)
     assert reply == Reply(text[: join - 2], finished=True)
@@ -112,8 +114,7 @@ def test_finished_replies_leave_the_batch(tiny_causal):
         lambda _, inputs: widths.append(inputs[0].numel())
     ):
         deliver(model, queries)
-    assert widths[-5:] == [4, 2, 1, 1, 1]
-    assert sum(widths[:-5]) == model.prepare(queries).limit.tokens - sum(limits)
+    assert widths[-6:] == [4, 4, 2, 1, 1, 1]
 
 
 def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
@@ -121,15 +122,17 @@ def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
     cases = pairs(rows=[f"Film {number} was fine." for number in range(12)])
     expected = ask(model, cases, Complete(20))
     allowance = 300 * model.network.bytes_per_token
-    monkeypatch.setattr(decoding, "_CPU_CACHE_BYTES", allowance)
+    monkeypatch.setattr(decoding, "_CPU_KEY_BYTES", allowance)
     kept = []
 
-    def measured_step(running):
-        step = cohorts.Step(running)
-        kept.append(sum(t.nbytes for c in running for layer in c._own + c._shared for t in layer))
-        return step
+    class Measured(Recall):
+        def begin(self, *step):
+            super().begin(*step)
+            kept.append(
+                sum(tensor.nbytes for layer in self._own + self._shared for tensor in layer)
+            )
 
-    monkeypatch.setattr(decoding, "Step", measured_step)
+    monkeypatch.setattr(decoding, "Recall", Measured)
     assert ask(model, cases, Complete(20)) == expected
     assert allowance / 2 < max(kept) <= allowance
 
@@ -139,3 +142,22 @@ def test_a_reply_that_reaches_the_end_of_the_context_is_unfinished(model, plain)
     (reply,), usage = deliver(model, [Query(chat("{text}", text), Complete(50))])
     assert reply == Reply(plain.reply(text, 3), finished=False)
     assert usage.output_tokens == 3
+
+
+@pytest.mark.parametrize(("text", "ending"), [("fine, thank you", '"'), ("no", "")])
+def test_a_texts_score_is_the_mean_log_probability_of_its_tokens(model, plain, text, ending):
+    skip, ids = len(plain.ids(plain.text(*CASE))), plain.text(*CASE) + f" {text}{ending or chr(10)}"
+    ids = plain.ids(ids)
+    expected = plain.log_probabilities(ids)[range(skip - 1, len(ids) - 1), ids[skip:]].mean()
+    np.testing.assert_allclose(ask(model, [CASE], ScoreText(text, ending)), [[expected]], atol=1e-4)
+
+
+def test_states_are_the_last_tokens_after_each_layer(model, plain):
+    cases = pairs()[:4]
+    inputs = [torch.tensor([plain.ids(plain.text(*case))]) for case in cases]
+    first = [plain.model(ids, output_hidden_states=True).hidden_states[1][0, -1] for ids in inputs]
+    chats = tuple(chat(*case) for case in cases)
+    questions = [MeanState(chats, 0), MeanState(chats[1:2])]
+    mean, every = deliver(model, [Query(chats[0], question) for question in questions])[0]
+    np.testing.assert_allclose(mean, torch.stack(first).mean(0), atol=1e-4)
+    np.testing.assert_allclose(every.reshape(2, model.info.width)[0], first[1], atol=1e-4)

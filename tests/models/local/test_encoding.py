@@ -19,7 +19,9 @@ def test_special_tokens_in_rows_stay_text(request, fixture):
     tokenizer = model.encoder.tokenizer
     prompt = f"Hello{tokenizer.eos_token}Text: {{text}}\nAnswer:"
     row = "see " + " and ".join(tokenizer.all_special_tokens) + " here"
-    guarded, ordinary = (ids.tolist() for ids in model.encoder.encode([chat(prompt, row), chat(prompt, "x")]))
+    guarded, ordinary = (
+        ids.tolist() for ids in model.encoder.encode([chat(prompt, row), chat(prompt, "x")])
+    )
 
     def special(ids):
         return [token for token in ids if token in tokenizer.all_special_ids]

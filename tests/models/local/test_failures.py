@@ -52,7 +52,8 @@ def test_a_first_download_without_a_network_names_the_fix(tmp_path, monkeypatch)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-        code = "from promptshear.models.local.loading import Checkpoint; Checkpoint.find('a/b')"
+        code = "import time; time.sleep = lambda _: None\n"  # Between the Hub's retries.
+        code += "from promptshear.models.local.loading import Checkpoint; Checkpoint.find('a/b')"
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "UsageError: Could not load the model a/b" in done.stderr
     assert "needs the network" in done.stderr
@@ -91,5 +92,5 @@ def test_identity_follows_the_weights_and_not_the_folder(tiny_causal, tmp_path):
     folder = shutil.copytree(tiny_causal, tmp_path / "model")
     assert Checkpoint.find(str(folder)).revision == Checkpoint.find(tiny_causal).revision
     weights = folder / "model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:-(2**20)] + bytes(2**20))
+    weights.write_bytes(weights.read_bytes()[: -(2**20)] + bytes(2**20))
     assert Checkpoint.find(str(folder)).revision != Checkpoint.find(tiny_causal).revision

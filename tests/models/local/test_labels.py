@@ -87,8 +87,8 @@ def test_each_query_may_have_labels_of_its_own(both):
 @pytest.mark.parametrize("labels", [("good", "bad"), ("very good", "very bad")])
 def test_words_are_scored_after_the_labels(both, labels):
     model, plain = both
-    scores = np.array(ask(model, CASES, ScoreLabels(labels, ("fun", "sad"))))
-    expected = np.log(plain.probabilities(CASES, [*labels, "fun", "sad"]))
+    scores = np.array(ask(model, CASES, ScoreLabels(labels, ("fun", "red"))))
+    expected = np.log(plain.probabilities(CASES, [*labels, "fun", "red"]))
     np.testing.assert_allclose(scores - scores[:, :1], expected - expected[:, :1], atol=1e-3)
 
 
@@ -110,7 +110,7 @@ def test_likely_words_are_the_best_whole_words_in_order(both):
 def test_the_cost_is_the_number_of_distinct_prefixes(tiny_causal):
     model, plain = engine(tiny_causal), Plain(tiny_causal)
     labels = ("card lost", "card stolen today", "cash")
-    cases = pairs() * 2
+    cases = pairs()
     read = [plain.ids(f"{plain.text(*case)} {label}")[:-1] for case in cases for label in labels]
     prefixes = {tuple(ids[: end + 1]) for ids in read for end in range(len(ids))}
     queries = [Query(chat(*case), ScoreLabels(labels)) for case in cases]

@@ -117,6 +117,7 @@ class TreeChunk:
         self._gather = torch.from_numpy(places).to(device)
         self._rows: dict[int, Tensor] = {}
         self._masks: dict[int | None, Tensor] = {}
+        self.record: list[tuple[Tensor, Tensor]] | None = None  # Each layer's keys and values.
         self.key_bias: Tensor | None = None  # Added to every score of each of `nodes`.
         self.observer: Callable[[Tensor, Tensor, float | None], None] | None = None
 
@@ -131,6 +132,8 @@ class TreeChunk:
     ) -> Tensor:
         if self.observer:
             self.observer(query, key, scale)
+        if self.record is not None:
+            self.record.append((key.contiguous(), value.contiguous()))
         if self._past:
             if (past := self._past.get()) is None:
                 raise CancelledError

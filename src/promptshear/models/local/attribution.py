@@ -14,6 +14,8 @@ from promptshear.models.local.reading import Reading
 
 def attribute(network: Network, encoder: Encoder, reading: Reading, question: Attribute) -> Floats:
     by_node = _by_node(network, reading, np.ravel(question.weights), question.signal)
+    for copy, path in reading.copies:
+        by_node[path] += by_node[copy]
     # A node that examples share holds the sum over all of them, so it is counted once.
     by_node /= np.maximum(np.bincount(np.concatenate(reading.paths), minlength=len(by_node)), 1)
     return np.sum(
@@ -44,7 +46,7 @@ def _by_node(network: Network, reading: Reading, weights: Floats, signal: Signal
 
     if signal == "mask":
         chunk.key_bias = torch.zeros(len(forest), device=network.device, requires_grad=True)
-        return np.array(torch.autograd.grad(objective(), chunk.key_bias)[0].cpu())
+        return _array(torch.autograd.grad(objective(), chunk.key_bias)[0])
     if signal in ("attention-first", "attention-all"):
         layers: list[Floats] = []
         chunk.observer = lambda *call: layers.append(_attention_received(reading, *call))
@@ -56,8 +58,12 @@ def _by_node(network: Network, reading: Reading, weights: Floats, signal: Signal
     ):
         gradient = torch.autograd.grad(objective(), embedded[0])[0][0].float()
     if signal == "gradient-norm":
-        return np.array(gradient.norm(dim=-1).cpu())
-    return np.array((gradient * embedded[0][0].detach()).sum(-1).cpu())
+        return _array(gradient.norm(dim=-1))
+    return _array((gradient * embedded[0][0].detach()).sum(-1))
+
+
+def _array(tensor: Tensor) -> Floats:
+    return np.asarray(tensor.cpu().numpy())
 
 
 def _attention_received(

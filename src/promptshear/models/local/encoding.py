@@ -47,14 +47,22 @@ class Encoder:
         """The text that the model reads."""
         return self._render(chat, None)
 
-    def encode(self, chats: Sequence[Chat], suffix: str = "") -> list[Ints]:
-        texts = [self.render(chat) + suffix for chat in chats]
+    def encode(self, chats: Sequence[Chat], suffixes: Sequence[str] = ()) -> list[Ints]:
+        suffixes = suffixes or [""] * len(chats)
+        texts = [self.render(chat) + suffix for chat, suffix in zip(chats, suffixes, strict=True)]
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=not self.chat)
         return [
-            np.array(self._single_start(ids), np.int64)
-            for chat, encoding in zip(chats, encodings, strict=True)
+            self.started(np.array(self._single_start(ids), np.int64))
+            for chat, suffix, encoding in zip(chats, suffixes, encodings, strict=True)
             for ids in [encoding.ids if self._rows_are_plain(chat) else self._guard(chat, suffix)]
         ]
+
+    def started(self, ids: Ints) -> Ints:
+        """A model cannot continue nothing, so an empty text is read as the start token."""
+        if len(ids):
+            return ids
+        start = self.tokenizer.bos_token_id
+        return np.array([self.tokenizer.eos_token_id if start is None else start], np.int64)
 
     def encode_with_offsets(self, chat: Chat) -> tuple[str, list[tuple[int, int]]]:
         """The rendered text and where each token lies in it."""

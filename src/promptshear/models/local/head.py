@@ -1,7 +1,8 @@
 """Stand-ins that compute only what is read from the model's last layers."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 from promptshear.models.local.kernels import PackedLinear, can_pack
 
+Layer = Callable[[Tensor], Tensor]
 read_positions: ContextVar[Tensor] = ContextVar("read_positions")
 
 
@@ -25,26 +27,40 @@ class Head(nn.Module):
         self.weight = original.weight.data
         self.bias = None if original.bias is None else original.bias.data
         self._chosen: tuple[Tensor, Tensor | None] | None = None
+        self._rough = False
 
-    def choose(self, columns: Tensor | None) -> None:
+    def choose(self, columns: Tensor | None, *, rough: bool = False) -> None:
+        """`rough` logits are five times as fast, and right to about a sixteenth."""
         self._chosen = None if columns is None else self._in_float32(columns)
+        self._rough = rough
 
     def forward(self, hidden: Tensor) -> Tensor:
         hidden = hidden.flatten(0, -2)[read_positions.get()][None].float()
         if self._chosen:
             return functional.linear(hidden, *self._chosen)
-        return self._whole[0](hidden)
+        return self._centred(hidden) if self._rough else self._whole(hidden)
 
     @cached_property
-    def _whole(self) -> tuple[nn.Module]:
+    def _whole(self) -> Layer:
+        return _linear(*self._in_float32(slice(None)))
+
+    @cached_property
+    def _centred(self) -> Layer:
+        """What all logits have in common stays in float32, and the small rest can be rounded."""
         weight, bias = self._in_float32(slice(None))
-        if can_pack(weight.device, torch.float32):
-            return (PackedLinear(weight, bias),)
-        return (lambda hidden: functional.linear(hidden, weight, bias),)
+        mean = weight.mean(0)
+        rest = _linear((weight - mean).bfloat16(), None if bias is None else bias.bfloat16())
+        return lambda hidden: rest(hidden.bfloat16()).float().add_((hidden @ mean)[..., None])
 
     def _in_float32(self, columns: Tensor | slice) -> tuple[Tensor, Tensor | None]:
         bias = None if self.bias is None else self.bias[columns].float()
         return self.weight[columns].float(), bias
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> Layer:
+    if can_pack(weight.device, weight.dtype):
+        return PackedLinear(weight, bias).forward
+    return partial(functional.linear, weight=weight, bias=bias)
 
 
 class LastFeedForward(nn.Module):
@@ -58,4 +74,4 @@ class LastFeedForward(nn.Module):
         positions = read_positions.get()
         flat = hidden.flatten(0, -2)
         computed = self.block(flat[positions][None])[0]
-        return torch.zeros_like(flat).index_copy(0, positions, computed).view_as(hidden)
+        return torch.zeros_like(flat).index_put((positions,), computed).view_as(hidden)

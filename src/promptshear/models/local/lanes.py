@@ -47,7 +47,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
     def take_share(_lane: int) -> None:
         torch.get_num_threads()  # Makes torch set this thread up now, not later over our choice.
-        torch.set_num_threads(threads // LANES)
+        torch.set_num_threads(max(1, threads // LANES))
         everyone.wait()
 
     pool = ThreadPoolExecutor(LANES, "promptshear-lane")

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import constants as hub_constants
+from safetensors import SafetensorError
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
@@ -33,7 +34,9 @@ class Checkpoint:
         transformers.logging.set_verbosity_error()
         hub_constants.HF_HUB_DISABLE_TELEMETRY = True
         with _explained(name):
-            folder = Path(cached_file(name, "config.json")).parent
+            if not (found := cached_file(name, "config.json")):
+                raise OSError("It has no config.json.")
+            folder = Path(found).parent
             # Code that ships with a model is never run.
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -101,7 +104,7 @@ def _fingerprint(folder: Path) -> str:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UsageError(
             f"Could not load the model {name}: {reason}\nGive a Hugging Face name or a model's "

@@ -1,8 +1,9 @@
 """A Hugging Face model as a back end."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal, cast
 
 import numpy as np
@@ -13,24 +14,33 @@ from promptshear.errors import ContextOverflowError, RunStoppedError, UsageError
 from promptshear.models.base import (
     Attribute,
     Chat,
+    Complete,
     Delivery,
     LikelyWords,
+    MeanState,
     ModelInfo,
     Query,
     Reply,
     ScoreLabels,
+    ScoreText,
     Usage,
     Value,
 )
 from promptshear.models.local.attribution import attribute
+from promptshear.models.local.decoding import write
+from promptshear.models.local.drafts import Draft, Scribe
 from promptshear.models.local.encoding import Encoder
+from promptshear.models.local.forest import Ints, merge
 from promptshear.models.local.kernels import bfloat16_is_fast
 from promptshear.models.local.loading import Checkpoint, best_device
 from promptshear.models.local.network import Network
 from promptshear.models.local.reading import Reading, plan_reading
 from promptshear.models.local.spelling import Speller
+from promptshear.models.local.states import mean_states
+from promptshear.prompts.template import Span
 
 Precision = Literal["float32", "bfloat16"]
+_READING = (ScoreLabels, LikelyWords, Attribute)
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
 _FLOP_PER_MINUTE = {"cpu": 4e13, "mps": 1e14, "cuda": 3e15}
 
@@ -39,10 +49,14 @@ _FLOP_PER_MINUTE = {"cpu": 4e13, "mps": 1e14, "cuda": 3e15}
 class LocalJob:
     limit: Usage
     compute: Callable[[], Sequence[Value]]
+    drafts: Sequence[Draft] = ()  # `limit` counts each at its longest.
 
     @property
     def expected(self) -> Usage:
-        return self.limit
+        return self._with_output(self.limit.output_tokens // 2)
+
+    def _with_output(self, tokens: int) -> Usage:
+        return Usage(self.limit.tokens - self.limit.output_tokens + tokens, tokens)
 
     def run(self) -> Iterator[Delivery]:
         try:
@@ -54,7 +68,8 @@ class LocalJob:
                 "The model ran out of memory. Free some, or choose a smaller model or "
                 "--dtype bfloat16."
             ) from error
-        yield Delivery(dict(enumerate(values)), self.limit)
+        written = sum(len(draft.written) for draft in self.drafts)
+        yield Delivery(dict(enumerate(values)), self._with_output(written))
 
 
 def default_precisions() -> tuple[Precision, Precision]:
@@ -83,10 +98,13 @@ class LocalModel:
             identity=f"{checkpoint.revision} {precision} chat={chat}",
             precision=precision,
             length_unit="tokens",
-            questions=frozenset({ScoreLabels, LikelyWords, Attribute}),
+            questions=frozenset(
+                _READING if masked else (*_READING, Complete, ScoreText, MeanState)
+            ),
             chat=chat,
             masked=masked,
             context=checkpoint.context,
+            width=checkpoint.config.get_text_config().hidden_size,
             tokens_per_minute=self._tokens_per_minute(precision),
         )
 
@@ -112,7 +130,13 @@ class LocalModel:
     def prepare(self, queries: Sequence[Query]) -> LocalJob:
         chats = [query.chat for query in queries]
         questions = [query.question for query in queries]
-        match questions[0]:
+        match questions[0] if type(questions[0]) in self.info.questions else None:
+            case Complete():
+                return self._prepare_writing(chats, cast(list[Complete], questions))
+            case ScoreText():
+                return self._prepare_likelihood(chats, cast(list[ScoreText], questions))
+            case MeanState():
+                return self._prepare_states(cast(list[MeanState], questions))
             case ScoreLabels():
                 reading = self._plan(chats, cast(list[ScoreLabels], questions))
                 return LocalJob(Usage(len(reading.forest)), lambda: reading.scores(self.network))
@@ -125,15 +149,53 @@ class LocalModel:
 
     def _plan(self, chats: Sequence[Chat], questions: Sequence[ScoreLabels]) -> Reading:
         reading = plan_reading(self.encoder, self._speller, chats, questions)
-        if self.info.context and reading.forest.longest > self.info.context:
-            longest = chats[int(np.argmax([len(path) for path in reading.paths]))]
+        self._check_fits(chats, reading.paths, reading.forest.longest)
+        return reading
+
+    def _check_fits(self, chats: Sequence[Chat], paths: Sequence[Ints], tokens: int) -> None:
+        if self.info.context and tokens > self.info.context:
+            longest = chats[int(np.argmax([len(path) for path in paths]))]
             row = " ".join(s.text for m in longest for s in m.spans if s.kind == "row")
             raise ContextOverflowError(
-                f"The prompt with the row {row[:40]!r}… takes {reading.forest.longest:,} tokens, "
+                f"The prompt with the row {row[:40]!r}… takes {tokens:,} tokens, "
                 f"but {self.info.name} reads {self.info.context:,} at most. Shorten the prompt or "
                 "the row, or choose a model with a longer context."
             )
-        return reading
+
+    def _prepare_writing(self, chats: Sequence[Chat], questions: Sequence[Complete]) -> LocalJob:
+        contexts = self.encoder.encode(chats, [question.prefill for question in questions])
+        forest = merge(contexts)[0]
+        self._check_fits(chats, contexts, forest.longest + 1)
+        groups: dict[tuple[Span, ...], int] = {}
+        drafts = []
+        for chat, context, question in zip(chats, contexts, questions, strict=True):
+            spans = (span for message in chat for span in message.spans)
+            head = tuple(takewhile(lambda span: span.kind != "row", spans))
+            limit = int(min(question.max_tokens, (self.info.context or np.inf) - len(context)))
+            drafts.append(Draft(context, groups.setdefault(head, len(groups)), question, limit))
+
+        def compute() -> list[Reply]:
+            write(self.network, Scribe(self.encoder.tokenizer, self.network.end_tokens), drafts)
+            return [cast(Reply, draft.reply) for draft in drafts]
+
+        most = sum(draft.limit for draft in drafts)
+        return LocalJob(Usage(len(forest) + most, most), compute, drafts)
+
+    def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalJob:
+        labels = [ScoreLabels((t.text + (t.ending or self._speller.terminator),)) for t in texts]
+        reading = replace(self._plan(chats, labels), needs_normaliser=True)
+        counts = np.bincount(reading.owners)[:, None]
+        return LocalJob(
+            Usage(len(reading.forest)), lambda: list(reading.scores(self.network) / counts)
+        )
+
+    def _prepare_states(self, questions: Sequence[MeanState]) -> LocalJob:
+        chats = [chat for question in questions for chat in question.examples]
+        forest, paths, _ = merge(self.encoder.encode(chats))
+        self._check_fits(chats, paths, forest.longest)
+        cuts = np.cumsum([len(question.examples) for question in questions])[:-1]
+        ends, layers = np.split([path[-1] for path in paths], cuts), [q.layer for q in questions]
+        return LocalJob(Usage(len(forest)), lambda: mean_states(self.network, forest, ends, layers))
 
     def _likely(self, reading: Reading, count: int) -> list[Reply]:
         words = self.encoder.whole_words

@@ -4,12 +4,13 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig
 
 from promptshear.models.local import attention, kernels
 from promptshear.models.local.attention import SequenceChunk, TreeChunk
@@ -18,6 +19,7 @@ from promptshear.models.local.head import Head, LastFeedForward, read_positions
 from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.loading import Checkpoint
 
+Keys = list[tuple[Tensor, Tensor]]  # And values, for each layer: (nodes, heads, width).
 _CHUNK_TOKENS = {"cpu": 384, "cuda": 8192}
 _SIZE_STEP = 32
 _CHUNK_LOGITS = 2**25
@@ -46,11 +48,12 @@ class Network:
             self.model, self.head = checkpoint.load(dtype, device), None
         elif self._shares_safely(samples, expected):
             self.fast_length = self._longest_checked()
+        self.end_tokens = set() if self.masked else self._forget_generation_settings(checkpoint)
         if device.type == "cpu":
             kernels.keep_freed_memory()
 
     def logits(
-        self, forest: Forest, reads: Ints, columns: Ints | None
+        self, forest: Forest, reads: Ints, columns: Ints | None, lanes: int | None = None
     ) -> Iterator[tuple[Ints, Tensor]]:
         """Yield the sorted `reads`, a few at a time, with their float32 logits."""
         if self.head:
@@ -58,14 +61,34 @@ class Network:
         if forest.longest > self.fast_length:
             yield from self._plain(forest, reads, columns)
             return
-        lanes = lane_count(self.device)
+        lanes = lanes or lane_count(self.device)
         most_reads = max(1, _CHUNK_LOGITS // (self.vocabulary if columns is None else len(columns)))
         self.use_attention(attention.NAME)
         passes = in_lanes(self._passes(forest, reads, most_reads, lanes), lanes)
         yield from ((own, logits) for own, logits in passes if len(own))
 
+    def keys(self, forest: Forest, lanes: int) -> Keys:
+        """Of every node, on the fast path."""
+        records: list[Keys] = []
+        list(in_lanes(self._passes(forest, np.empty(0, np.int64), 1, lanes, records), lanes))
+        layers = []
+        while records[0]:
+            keys, values = zip(*(record.pop(0) for record in records), strict=True)
+            layers.append((torch.cat(keys), torch.cat(values)))
+        return layers
+
+    @cached_property
+    def bytes_per_token(self) -> int:
+        layers = self.keys(merge([np.zeros(1, np.int64)])[0], lanes=1)
+        return sum(tensor.nbytes for layer in layers for tensor in layer)
+
     def _passes(
-        self, forest: Forest, reads: Ints, most_reads: int, lanes: int
+        self,
+        forest: Forest,
+        reads: Ints,
+        most_reads: int,
+        lanes: int,
+        records: list[Keys] | None = None,
     ) -> Iterator[Callable[[], tuple[Ints, Tensor]]]:
         # Equal chunks, as many for each lane, finish together.
         rounds = math.ceil(len(forest) / (self.chunk_tokens * lanes))
@@ -79,6 +102,9 @@ class Network:
             if self.masked:
                 stop = int(forest.ends[stop - 1])
             chunk = self.chunk(forest, start, stop, chunk)
+            if records is not None and isinstance(chunk, TreeChunk):
+                chunk.record = []
+                records.append(chunk.record)
             own = reads[first : np.searchsorted(reads, stop)]
             yield partial(self._read_chunk, chunk, forest, slice(start, stop), own)
             start = stop
@@ -144,6 +170,13 @@ class Network:
                     logits = logits[positions][:, slice(None) if columns is None else columns]
             yield own, logits
 
+    def _forget_generation_settings(self, checkpoint: Checkpoint) -> set[int]:
+        """A model's saved penalties and sampling are not the run's. Only its end tokens count."""
+        saved = self.model.generation_config.eos_token_id
+        self.model.generation_config = GenerationConfig()
+        ends = {checkpoint.tokenizer.eos_token_id, *(saved if isinstance(saved, list) else [saved])}
+        return ends - {None}
+
     def _samples(self, checkpoint: Checkpoint) -> list[Ints]:
         texts = ["The cat sat on the mat and slept.", "The cat sat by a door, then it left home."]
         return [np.array(checkpoint.tokenizer(text)["input_ids"], np.int64) for text in texts]
@@ -164,7 +197,7 @@ class Network:
             return False
 
     def _narrow(self) -> None:
-        """Cast to the working precision, but for the last norm, whose rounding biases every label."""
+        """Cast to the working precision, but for the last norm, whose rounding biases labels."""
         body = self.model.base_model
         norms = {
             name: copy.deepcopy(m) for name, m in body.named_children() if name in _FINAL_NORMS

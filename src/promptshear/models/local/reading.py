@@ -24,6 +24,8 @@ class Reading:
     paths: list[Ints]  # The nodes of each chat's own tokens.
     # When every score of a chat is read at one node, the softmax's normaliser cancels.
     needs_normaliser: bool
+    # A masked model reads a chat again for each length of label: those nodes, and the chat's path.
+    copies: Sequence[tuple[Ints, Ints]] = ()
 
     def scores(self, network: Network) -> list[Floats]:
         order = np.argsort(self.nodes, kind="stable")
@@ -53,7 +55,7 @@ def plan_reading(
         return _plan_masked(encoder, speller, contexts, questions, sizes, firsts)
     spellings = [speller.after(*pair) for pair in zip(contexts, questions, strict=True)]
     sequences = [
-        np.concatenate([context[: len(context) - spelling.retracted], spelling.lead])
+        encoder.started(np.append(context[: len(context) - spelling.retracted], spelling.lead))
         for context, spelling in zip(contexts, spellings, strict=True)
     ]
     forest, paths, tails = merge(sequences, [spelling.tail for spelling in spellings])
@@ -82,16 +84,19 @@ def _plan_masked(
 ) -> Reading:
     """Labels of one length share a sequence, which has a mask for each of their tokens."""
     mask = encoder.tokenizer.mask_token_id
-    sequences, places, targets, owners, first_sequences = [], [], [], [], []
+    sequences, places, targets, owners = [], [], [], []
+    origins: list[tuple[int, range]] = []  # Each sequence's chat, and its added masks.
     several = False
-    for context, question, first in zip(contexts, questions, firsts, strict=True):
+    for chat, (context, question, first) in enumerate(
+        zip(contexts, questions, firsts, strict=True)
+    ):
         place = int(np.flatnonzero(context == mask)[0])
         spelling = speller.at_mask(context[:place], question)
         lengths = np.bincount(spelling.owners)[spelling.owners]
         several |= bool(lengths.max() > 1)
-        first_sequences.append(len(sequences))
         for length in np.unique(lengths):
             own = lengths == length
+            origins.append((chat, range(place + 1, place + length)))
             sequences.append(np.insert(context, place, [mask] * (length - 1)))
             places.append(place + np.arange(own.sum()) % length)
             targets.append(spelling.targets[own])
@@ -100,12 +105,16 @@ def _plan_masked(
     order = np.argsort([len(sequence) for sequence in sequences], kind="stable")
     forest, sorted_paths = lay_side_by_side([sequences[i] for i in order])
     paths = [sorted_paths[rank] for rank in np.argsort(order)]
+    by_chat: list[list[Ints]] = [[] for _ in contexts]
+    for path, (chat, added) in zip(paths, origins, strict=True):
+        by_chat[chat].append(np.delete(path, added) if added else path)
     return Reading(
         forest,
         np.concatenate([path[place] for path, place in zip(paths, places, strict=True)]),
         np.concatenate(targets),
         np.concatenate(owners),
         sizes,
-        [paths[i] for i in first_sequences],
+        [own[0] for own in by_chat],
         needs_normaliser=several,
+        copies=[(copy, own[0]) for own in by_chat for copy in own[1:]],
     )

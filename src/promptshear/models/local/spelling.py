@@ -52,7 +52,7 @@ class Speller:
 
         labels = question.labels
         if any(second.startswith(first) for first, second in pairwise(sorted(labels))):
-            labels = tuple(label + self._terminator() for label in labels)
+            labels = tuple(label + self.terminator for label in labels)
         context = ids(ending)
         joined = [ids(ending + space + label) for label in labels]
         if len({tokens.tobytes() for tokens in joined}) < len(joined):
@@ -77,7 +77,8 @@ class Speller:
             owners=np.repeat(np.arange(len(spelt)), [len(tokens) for tokens in spelt]),
         )
 
-    def _terminator(self) -> str:
+    @property
+    def terminator(self) -> str:
         if self._encoder.masked:
             return "."
         return str(self._encoder.tokenizer.eos_token) if self._encoder.chat else "\n"
