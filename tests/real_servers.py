@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pytest
 
 CONTEXT = 512
-_ROOT = Path(os.environ.get("PROMPTSHEAR_SERVERS") or Path.home() / ".cache/promptshear-servers")
+ROOT = Path(os.environ.get("PROMPTSHEAR_SERVERS") or Path.home() / ".cache/promptshear-servers")
 _MODEL = "smollm2"
 _START_SECONDS = 120
 
@@ -25,7 +25,7 @@ class RealServer(NamedTuple):
 @pytest.fixture(scope="session")
 def llama_server(tmp_path_factory):
     port = free_port()
-    command = [_ROOT / "llama.cpp/bin/llama-server", "--model", _ROOT / "model.gguf"]
+    command = [ROOT / "llama.cpp/bin/llama-server", "--model", ROOT / "model.gguf"]
     command += ["--alias", _MODEL, "--host", "127.0.0.1", "--port", port, "--offline"]
     command += ["--ctx-size", CONTEXT, "--parallel", 1, "--threads", 1]
     with _running(command, {}, port, "/health", tmp_path_factory.mktemp("llama")) as server:
@@ -37,14 +37,19 @@ def ollama(tmp_path_factory):
     port = free_port()
     variables = {
         "OLLAMA_HOST": f"127.0.0.1:{port}",
-        "OLLAMA_MODELS": str(_ROOT / "models"),
+        "OLLAMA_MODELS": str(ROOT / "models"),
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_NOPRUNE": "1",
         "OLLAMA_CONTEXT_LENGTH": str(CONTEXT),
     }
-    command = [_ROOT / "ollama/bin/ollama", "serve"]
+    command = [ROOT / "ollama/bin/ollama", "serve"]
     with _running(command, variables, port, "/", tmp_path_factory.mktemp("ollama")) as server:
         yield server
+
+
+def require(installed, advice):
+    if not installed:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(advice)
 
 
 def free_port() -> int:
@@ -54,9 +59,7 @@ def free_port() -> int:
 
 @contextmanager
 def _running(command, variables, port, health_path, home):
-    if not (command[0].exists() and (_ROOT / "model.gguf").exists()):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"{command[0].name} is not installed. Run .ci/servers.")
+    require(command[0].exists() and (ROOT / "model.gguf").exists(), "Run .ci/servers.")
     log = home / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(

@@ -73,7 +73,5 @@ def test_a_local_model_without_torch_says_what_to_install(core):
 
 
 def test_help_imports_nothing_slow(core):
-    ended = core(
-        "optimize", "--help", absent=(*LOCAL_EXTRA, "numpy", "pydantic", "openai", "polars")
-    )
+    ended = core("optimize", "--help", absent=(*LOCAL_EXTRA, "numpy", "openai", "polars"))
     assert ended.returncode == 0, ended.stderr

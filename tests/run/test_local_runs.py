@@ -42,7 +42,7 @@ def plain_probabilities(folder, messages, words):
             text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
             space = ""
         ids = tokenizer(
-            text + (space + tokenizer.mask_token) * masked, return_tensors="pt"
+            text + f"{space}{tokenizer.mask_token}" * masked, return_tensors="pt"
         ).input_ids
         labels = [tokenizer.encode(space + word, add_special_tokens=False) for word in words]
         with torch.no_grad():

@@ -85,7 +85,7 @@ def test_a_system_prompt_loses_whole_sentences_and_is_sent_as_saved(
 def test_a_dry_run_calls_nothing_and_bounds_the_real_run(
     cli, critic_server, reviews_file, tmp_path
 ):
-    options = on(critic_server, method="random", budget="0.02usd", price="input=2,output=8")
+    options = on(critic_server, method="random", budget="0.05usd", price="input=2,output=8")
     command = ["optimize", reviews_file, *flags(options, tmp_path), "--json"]
     estimate = cli(*command, "--dry-run").json
     assert "USD" in cli(*command[:-1], "--dry-run").out
@@ -152,10 +152,10 @@ def test_a_test_that_outruns_the_budget_stops_within_it_and_can_be_paid_for(
     rows = [row | {"text": row["text"].replace(" in", "x" * 200)} for row in reviews(5)]
     test = [row | {"text": "a " * 300 + row["text"]} for row in reviews(20, first=100)]
     with pytest.raises(RunStoppedError, match="final test"):
-        optimize(rows, test=test, method="random", budget="22k-tokens")
-    assert critic_server.billed_tokens <= 22_000
+        optimize(rows, test=test, method="random", budget="30k-tokens")
+    assert critic_server.billed_tokens <= 30_000
     result = promptshear.resume(tmp_path / "run", budget="20k-tokens")
-    assert (result.best.test.rows, result.budget) == (40, "42,000 tokens")
+    assert (result.best.test.rows, result.budget) == (40, "50,000 tokens")
     assert result.spent.tokens == critic_server.billed_tokens
 
 
@@ -257,6 +257,7 @@ def test_a_real_server_gives_a_plain_call_the_answers_that_were_scored(name, req
         prompt=PROMPT.replace("Use one word.", "Say positive or negative."),
         budget="3-candidates",
         concurrency=2,
+        request_options={"max_tokens": 2},
         out=tmp_path / "run",
     )
     assert result.spent.candidates > 0

@@ -75,6 +75,8 @@ class Evaluator:
         self._timed[role] = 0.8 * tokens + step.usage.tokens, 0.8 * seconds + step.seconds
         if step.state == "refused":
             raise BudgetSpent
+        if not answers.keys() >= set(keys):
+            raise self._store.damaged()
         return [answers[key] for key in keys]
 
     def _next_step(self, request: bytes) -> Step:

@@ -119,6 +119,8 @@ def _prompts(settings: TaskSettings, columns: Columns) -> tuple[Prompt | None, P
         for text in (settings.prompt, settings.system)
     )
     placed = {slot for one in (prompt, system) if one for slot in one.slots}
+    if settings.base_url and MASK in placed.difference(columns.inputs):
+        raise UsageError("{mask} needs a masked model, which no server offers. Remove it.")
     unplaced = [name for name in columns.inputs if name not in placed]
     if system is not None:
         if prompt is None and len(unplaced) == 1:

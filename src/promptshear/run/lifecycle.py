@@ -100,9 +100,7 @@ def _stored(store: Store) -> tuple[Spec, list[Budget], list[Result]]:
         documents = (store.document(f"result {phase}") for phase in range(len(budgets)))
         results = [Result.model_validate_json(text) for text in documents if text]
     except ValidationError:
-        raise UsageError(
-            f"{store.folder / FILE_NAME} is damaged. Copy it again, or start a new run."
-        ) from None
+        raise store.damaged() from None
     for result in results:
         result.folder = store.folder
     return spec, budgets, results

@@ -81,9 +81,19 @@ def _resampled(task: Task, outcomes: Outcomes) -> Floats:
 
 
 def _unseen(*outcomes: Outcomes) -> float:
-    """Resampling cannot show a kind of row that the sample lacks, which may be 3 in every n."""
-    spread = 1.0 if outcomes[0].truth is not None else np.ptp([o.values for o in outcomes])
-    return float(spread * min(1.0, 3 / len(outcomes[0])))
+    """Resampling cannot show a kind of row that the sample lacks, which may be 3 in every n.
+
+    In a small class that is far more, so each is given one more row of either kind.
+    """
+    lacking, truth = min(1.0, 3 / len(outcomes[0])), outcomes[0].truth
+    if truth is None:
+        return float(lacking * np.ptp([own.values for own in outcomes]))
+    values, either = outcomes[-1].values, (0, 1)
+    if len(outcomes) > 1:
+        values, either = values - outcomes[0].values, (-1, 1)
+    classes = [np.append(values[truth == number], either) for number in np.unique(truth)]
+    error = math.sqrt(sum(own.var() / len(own) for own in classes)) / len(classes)
+    return max(lacking, _Z * error)
 
 
 def _interval(resampled: Floats, estimate: float, least: float) -> tuple[float, float]:

@@ -121,7 +121,15 @@ class Store:
     def steps(self) -> list[Step]:
         with self._explained():
             rows = self._database.execute("SELECT * FROM steps ORDER BY phase, number").fetchall()
-        return [Step(*row[:4], Usage(**json.loads(row[4])), row[5]) for row in rows]  # type: ignore[call-arg]
+        try:
+            return [Step._make([*row[:4], Usage(**json.loads(row[4])), row[5]]) for row in rows]
+        except (TypeError, ValueError):
+            raise self.damaged() from None
+
+    def damaged(self) -> UsageError:
+        return UsageError(
+            f"{self.folder / FILE_NAME} is damaged. Copy it again, or start a new run."
+        )
 
     def fold_steps(self, step: Step) -> None:
         """Put `step` in place of every step of its phase from its number on."""

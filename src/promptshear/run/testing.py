@@ -14,7 +14,7 @@ from promptshear.search.requests import BudgetSpent
 from promptshear.tasks.base import Outcomes
 from promptshear.tasks.classification import Classification
 
-_ROWS_PER_REQUEST = 200
+_ROWS_PER_REQUEST = 100
 
 
 class UnpaidTestError(RunStoppedError):
@@ -49,14 +49,16 @@ def test(
         entries["tuned"] = (findings.tuned.prompt, replace(task, readout=findings.tuned.readout))
     pieces: dict[str, list[Outcomes]] = {name: [] for name in entries}
     for first in range(0, len(rows), _ROWS_PER_REQUEST):
-        for place, (name, (prompt, reading)) in enumerate(entries.items()):
-            batch = rows[first : first + _ROWS_PER_REQUEST]
-            show((first + len(batch) * place / len(entries)) / len(rows))
-            try:
+        batch = rows[first : first + _ROWS_PER_REQUEST]
+        show(first / len(rows))
+        try:
+            # Asked for at once, prompts that differ only after the row read it once.
+            evaluator.ask("target", [t.query(p, r) for p, t in entries.values() for r in batch])
+            for name, (prompt, reading) in entries.items():
                 pieces[name] += reading.measure([prompt], batch, evaluator.ask)
-            except BudgetSpent:
-                raise UnpaidTestError(
-                    "The final test needs more than is left of the budget. Add to it with "
-                    "`promptshear resume RUN --budget AMOUNT`, in the same unit."
-                ) from None
+        except BudgetSpent:
+            raise UnpaidTestError(
+                "The final test needs more than is left of the budget. Add to it with "
+                "`promptshear resume RUN --budget AMOUNT`, in the same unit."
+            ) from None
     return {name: Outcomes.joined(own) for name, own in pieces.items()}

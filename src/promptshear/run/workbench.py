@@ -138,6 +138,8 @@ class Workbench:
     def problem_for(self, start: Prompt) -> Problem:
         """Without the figures that depend on a finished starting prompt."""
         spec, settings, info = self.spec, self.spec.settings, self.target.search.info
+        readable = settings.readable or settings.system is not None
+        tokenless = info.length_unit == "words" and not readable
         return Problem(
             start=start,
             task=self.task,
@@ -147,8 +149,8 @@ class Workbench:
             label=spec.record.label,
             columns=(*spec.columns, MASK),
             tokenizer=self.target.search,
-            unit=settings.unit,
-            readable=settings.readable or settings.system is not None,
+            unit=settings.unit or ("word" if tokenless else None),
+            readable=readable,
             written_by_user=settings.prompt is not None or settings.system is not None,
             may_demonstrate=settings.shots != 0
             and (settings.system is None or bool(settings.shots)),

@@ -29,9 +29,8 @@ class Readout(BaseModel):
         """From rows by labels and then `vocabulary`, to rows by classes."""
         labels, words = np.split(scores.astype(np.float64), [len(self.bias)], axis=1)
         bias = np.array(list(self.bias.values()))
-        return np.asarray(self.label_weight * labels + words @ self._weights + bias)
+        return np.asarray(self.label_weight * labels + words @ self._weights() + bias)
 
-    @cached_property
     def _weights(self) -> Floats:
         own = [self.words.get(name, {}) for name in self.bias]
         return np.array([[weights.get(word, 0.0) for word in self.vocabulary] for weights in own]).T

@@ -54,8 +54,8 @@ def test_bfloat16_stays_close_on_the_fast_path(name):
     expected = plain.probabilities(cases, WORDS)
     np.testing.assert_allclose(probabilities(model, cases, WORDS), expected, atol=0.05)
     if name != ROBERTA:
-        (reply,) = ask(model, [("January, February, March,",)], Complete(5))
-        assert reply.text == " April, May, June"
+        counting = "1, 2, 3, 4, 5, 6,"
+        assert ask(model, [(counting,)], Complete(5))[0].text == plain.reply(counting, 5)
 
 
 @pytest.mark.parametrize("kind", TINY)

@@ -79,3 +79,19 @@ def test_split_pieces_join_back(tiny_causal, tiny_masked, text):
         pieces = engine(name).split(text)
         assert "".join(pieces) == text
         assert all(pieces)
+
+
+PIECES = st.sampled_from(["the", " cat", "ing", " ", "  ", "\n", "12", "é", "☕", "'s", ".", "a"])
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    st.lists(PIECES, min_size=1, max_size=12).map("".join),
+    st.lists(st.lists(PIECES, max_size=5).map("".join), min_size=3, max_size=5),
+)
+def test_a_long_opening_is_tokenized_as_in_the_whole_text(tiny_chat, tiny_masked, motif, rows):
+    chats = [chat((motif * 500)[:500] + "{text}!", row) for row in rows]
+    for name in (tiny_chat, tiny_masked):
+        encoder = engine(name).encoder
+        whole = encoder.tokenizer(list(map(encoder.render, chats)))["input_ids"]
+        assert [ids.tolist() for ids in encoder.encode(chats)] == whole

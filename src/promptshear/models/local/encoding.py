@@ -1,6 +1,7 @@
 """Chats as token ids, exactly as a plain call to the tokenizer would give them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +14,7 @@ from tokenizers import Tokenizer
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat
 from promptshear.models.local.forest import Ints
+from promptshear.models.local.openings import LEAST_CHARACTERS, encode_alike
 
 _ROW_MARK = "\ue000{}\ue001"  # Private-use characters, which no template rewrites.
 _ROW_MARKS = re.compile("\ue000([0-9]+)\ue001")
@@ -23,6 +25,7 @@ class Encoder:
         self.tokenizer = tokenizer
         self.chat = chat
         self.masked = masked
+        self._start_token = tokenizer.bos_token_id
         self._backend: Tokenizer = tokenizer.backend_tokenizer
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -50,25 +53,35 @@ class Encoder:
     def encode(self, chats: Sequence[Chat], suffixes: Sequence[str] = ()) -> list[Ints]:
         suffixes = suffixes or [""] * len(chats)
         texts = [self.render(chat) + suffix for chat, suffix in zip(chats, suffixes, strict=True)]
+        groups: dict[str, list[int]] = defaultdict(list)
+        for place, chat in enumerate(chats):
+            opening = "".join(span.text for span in chat[0].spans[:1])
+            groups[opening if len(opening) >= LEAST_CHARACTERS else ""].append(place)
+        found: dict[int, Ints] = {}
+        for places in groups.values():
+            own = encode_alike(self._encode_texts, [texts[place] for place in places])
+            found.update(zip(places, own, strict=True))
+        for place, chat in enumerate(chats):
+            if not self._rows_are_plain(chat):
+                found[place] = np.array(self._guard(chat, suffixes[place]), np.int64)
+        return [self.started(self._single_start(found[place])) for place in range(len(chats))]
+
+    def _encode_texts(self, texts: list[str]) -> list[Ints]:
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=not self.chat)
-        return [
-            self.started(np.array(self._single_start(ids), np.int64))
-            for chat, suffix, encoding in zip(chats, suffixes, encodings, strict=True)
-            for ids in [encoding.ids if self._rows_are_plain(chat) else self._guard(chat, suffix)]
-        ]
+        return [np.array(encoding.ids, np.int64) for encoding in encodings]
 
     def started(self, ids: Ints) -> Ints:
         """A model cannot continue nothing, so an empty text is read as the start token."""
         if len(ids):
             return ids
-        start = self.tokenizer.bos_token_id
+        start = self._start_token
         return np.array([self.tokenizer.eos_token_id if start is None else start], np.int64)
 
     def encode_with_offsets(self, chat: Chat) -> tuple[str, list[tuple[int, int]]]:
         """The rendered text and where each token lies in it."""
         text = self.render(chat)
         encoding = self._backend.encode(text, add_special_tokens=not self.chat)
-        doubled = len(encoding.ids) - len(self._single_start(encoding.ids))
+        doubled = len(encoding.ids) - len(self._single_start(np.array(encoding.ids)))
         return text, encoding.offsets[doubled:]
 
     @cached_property
@@ -157,6 +170,7 @@ class Encoder:
         literal.encode_special_tokens = True
         return literal
 
-    def _single_start(self, ids: list[int]) -> list[int]:
+    def _single_start(self, ids: Ints) -> Ints:
         """A prompt that spells out its own start token must not get a second."""
-        return ids[1:] if not self.chat and ids[:2] == [self.tokenizer.bos_token_id] * 2 else ids
+        doubled = not self.chat and ids[:2].tolist() == [self._start_token] * 2
+        return ids[1:] if doubled else ids

@@ -87,9 +87,7 @@ def _plan_masked(
     sequences, places, targets, owners = [], [], [], []
     origins: list[tuple[int, range]] = []  # Each sequence's chat, and its added masks.
     several = False
-    for chat, (context, question, first) in enumerate(
-        zip(contexts, questions, firsts, strict=True)
-    ):
+    for chat, (context, question) in enumerate(zip(contexts, questions, strict=True)):
         place = int(np.flatnonzero(context == mask)[0])
         spelling = speller.at_mask(context[:place], question)
         lengths = np.bincount(spelling.owners)[spelling.owners]
@@ -100,7 +98,7 @@ def _plan_masked(
             sequences.append(np.insert(context, place, [mask] * (length - 1)))
             places.append(place + np.arange(own.sum()) % length)
             targets.append(spelling.targets[own])
-            owners.append(spelling.owners[own] + first)
+            owners.append(spelling.owners[own] + firsts[chat])
     # Sequences of one length are attended to together.
     order = np.argsort([len(sequence) for sequence in sequences], kind="stable")
     forest, sorted_paths = lay_side_by_side([sequences[i] for i in order])

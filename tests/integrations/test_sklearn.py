@@ -1,0 +1,38 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import cross_val_score
+
+from promptshear.errors import UsageError
+from promptshear.integrations.sklearn import PromptClassifier
+from tests.jobs import PROMPT, reviews
+
+ROWS = pd.DataFrame(reviews(15))
+
+
+def test_cross_validation_finds_the_fix_in_every_fold(critic_server):
+    options = {"base_url": critic_server.url}
+    classifier = PromptClassifier("fake", prompt=PROMPT, budget="15k-tokens", options=options)
+    assert cross_val_score(classifier, ROWS.text, ROWS.label, cv=2).tolist() == [1, 1]
+    classifier.set_params(use="start")
+    assert cross_val_score(classifier, ROWS[["text"]], ROWS.label, cv=2).max() < 0.6
+
+
+def test_probabilities_follow_the_classes_and_survive_pickling(tiny_causal):
+    y = np.where(ROWS.label == "positive", 10, 9)  # As text, these sort the other way.
+    classifier = PromptClassifier(tiny_causal, budget="4k-tokens").fit(list(ROWS.text), y)
+    probabilities = classifier.predict_proba(ROWS.text)
+    assert classifier.classes_.tolist() == [9, 10]
+    assert classifier.classes_[probabilities.argmax(1)].tolist() == list(
+        classifier.predict(ROWS.text)
+    )
+    np.testing.assert_allclose(probabilities.sum(1), 1)
+    copy = pickle.loads(pickle.dumps(classifier))
+    np.testing.assert_allclose(copy.predict_proba(ROWS.text), probabilities, atol=1e-6)
+
+
+def test_the_label_is_never_a_feature():
+    with pytest.raises(UsageError, match="as y is named"):
+        PromptClassifier("none").fit(ROWS, ROWS.label)
