@@ -4,9 +4,7 @@ import promptshear
 from tests.fake_server import fake_server
 from tests.jobs import critic, on, reviews
 
-FEW_SHOT = (
-    "Review: so slow\nMood: negative\n\nReview: so quick\nMood: positive\n\nReview: {text}\nMood:"
-)
+FEW_SHOT = "Review: slow\nMood: negative\n\nReview: tidy\nMood: positive\n\nReview: {text}\nMood:"
 
 
 def test_only_the_word_that_matters_is_worth_anything(cli, critic_server):

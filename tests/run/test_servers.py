@@ -148,14 +148,14 @@ def test_a_model_found_to_reason_is_not_searched_on_a_budget_too_small(
 def test_a_test_that_outruns_the_budget_stops_within_it_and_can_be_paid_for(
     optimize, critic_server, tmp_path
 ):
-    # Rows of one-letter words take far more tokens than their characters suggest.
-    rows = [row | {"text": row["text"].replace(" in", "x" * 200)} for row in reviews(5)]
-    test = [row | {"text": "a " * 300 + row["text"]} for row in reviews(20, first=100)]
+    # Short words take more tokens than the probe's longer ones suggest.
+    rows = [row | {"text": "words " * 40 + row["text"]} for row in reviews(5)]
+    test = [row | {"text": "an " * 300 + row["text"]} for row in reviews(20, first=100)]
     with pytest.raises(RunStoppedError, match="final test"):
-        optimize(rows, test=test, method="random", budget="30k-tokens")
-    assert critic_server.billed_tokens <= 30_000
+        optimize(rows, test=test, method="random", budget="40k-tokens")
+    assert critic_server.billed_tokens <= 40_000
     result = promptshear.resume(tmp_path / "run", budget="20k-tokens")
-    assert (result.best.test.rows, result.budget) == (40, "50,000 tokens")
+    assert (result.best.test.rows, result.budget) == (40, "60,000 tokens")
     assert result.spent.tokens == critic_server.billed_tokens
 
 

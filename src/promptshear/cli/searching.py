@@ -96,7 +96,8 @@ def optimize(
     ] = False,
 ) -> None:
     """Search for a shorter, more accurate prompt, and test it on held-out rows."""
-    options = api_options(locals(), "json", "dry_run", "no_rows") | {"report_rows": not no_rows}
+    options = api_options(locals(), "json", "dry_run", "no_rows")
+    options["report_rows"] = not no_rows
     if dry_run:
         from promptshear.cli.summary import show_estimate
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, NamedTuple
@@ -139,7 +140,7 @@ class PromptShear(Teleprompter):
         best = choose(problem, scores, tolerance)
         return Shearing(
             before=problem.start.text,
-            after=best.text,
+            after=replace(model, program=model.with_instructions(best.text)).instructions,
             score_before=scores[problem.start],
             score_after=scores[best],
             examples=len(selecting or rows),

@@ -86,7 +86,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         self.result_, self.classes_ = result, classes
         self.prompt_ = chosen(result, self.use).prompt
         self._names, self._commonest = names, int(np.bincount(numbers).argmax())
-        vars(self).pop("_applied", None)
+        self.__dict__.pop("_applied", None)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

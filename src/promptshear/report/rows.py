@@ -38,7 +38,7 @@ class ChangedRow(NamedTuple):
 
 
 class Changed(NamedTuple):
-    count: int
+    total: int
     rows: list[ChangedRow]  # The largest changes, if rows are shown at all.
 
 

@@ -64,8 +64,8 @@ class Spec(BaseModel):
                 "Too few rows fit the model's context. Shorten the prompt or the rows, or choose "
                 "a model with a longer context."
             )
-        lost = sum(map(len, (self.search, self.validation, self.test)))
-        lost -= sum(map(len, (search, validation, test)))
+        lost = len(self.search) + len(self.validation) + len(self.test)
+        lost -= len(search) + len(validation) + len(test)
         counts = {
             "search": len(search),
             "validation": len(validation or search),

@@ -92,7 +92,7 @@ def _unseen(*outcomes: Outcomes) -> float:
     if len(outcomes) > 1:
         values, either = values - outcomes[0].values, (-1, 1)
     classes = [np.append(values[truth == number], either) for number in np.unique(truth)]
-    error = math.sqrt(sum(own.var() / len(own) for own in classes)) / len(classes)
+    error = math.sqrt(sum(own.var(ddof=1) / (len(own) - 1) for own in classes)) / len(classes)
     return max(lacking, _Z * error)
 
 

@@ -37,7 +37,7 @@ def test_real_scorers_reward_only_a_fluent_rewrite_in_the_new_style():
     # What the bert-score package gives this pair with roberta-base and a leading space.
     assert evaluate('the soup was wonderful." Next') == pytest.approx(0.9018, abs=0.002)
     assert evaluate(SOURCE) == 0
-    assert evaluate("wonderful soup of great was was the delicious a lovely") == 0
+    assert evaluate("wonderful was soup the great of.", perplexity_ratio=1) == 0
 
 
 @pytest.mark.parametrize(

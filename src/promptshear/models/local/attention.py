@@ -107,7 +107,7 @@ class TreeChunk:
         self._past = previous._future if previous and len(above) else None
         self._future: SimpleQueue[tuple[Tensor, Tensor] | None] = SimpleQueue()
         self.nodes = nodes = np.concatenate([above, np.arange(start, stop)])
-        self._next_path = forest.ancestors(stop, nodes)
+        self._next_path: Ints = forest.ancestors(stop, nodes)
         self._kept = torch.from_numpy(np.searchsorted(nodes, self._next_path)).to(device)
         self._block = _block_size(int(forest.depths[start:stop].mean()), device)
         starts = np.arange(start, stop, self._block)

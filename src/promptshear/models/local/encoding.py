@@ -98,7 +98,7 @@ class Encoder:
         """Given `rows`, row text is moved there and marks stand in for it."""
         texts = []
         for message in chat:
-            pieces = []
+            pieces: list[str] = []
             for span in message.spans:
                 if span.kind == "mask":
                     pieces.append(self._mask(pieces[-1] if pieces else ""))

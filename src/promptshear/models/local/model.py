@@ -42,7 +42,7 @@ from promptshear.prompts.template import Span
 Precision = Literal["float32", "bfloat16"]
 _READING = (ScoreLabels, LikelyWords, Attribute)
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
-_FLOP_PER_MINUTE = {"cpu": 4e13, "mps": 1e14, "cuda": 3e15}
+_FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
 
 
 @dataclass(frozen=True)
@@ -228,5 +228,5 @@ class LocalModel:
         inner = getattr(config, "intermediate_size", None)
         weights = 12 * width**2 if not isinstance(inner, int) else 3 * width * (width + inner)
         rate = _FLOP_PER_MINUTE.get(self._device.type, _FLOP_PER_MINUTE["cpu"])
-        slowdown = 1 if precision == "bfloat16" else 2
+        slowdown = 1 if precision == "bfloat16" else 3
         return int(rate / slowdown / (2 * weights * config.num_hidden_layers))

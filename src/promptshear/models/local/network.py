@@ -159,7 +159,7 @@ class Network:
         for leaf in np.flatnonzero(forest.ends == np.arange(1, len(forest) + 1)):
             path = np.concatenate([forest.ancestors(start, path), np.arange(start, leaf + 1)])
             own = reads[np.searchsorted(reads, start) : np.searchsorted(reads, leaf + 1)]
-            start = leaf + 1
+            start = int(leaf) + 1
             if not len(own):
                 continue
             positions = self.tensor(forest.depths[own])

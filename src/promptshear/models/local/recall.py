@@ -32,7 +32,7 @@ class Recall:
         self._device = layers[0][0].device
         self._groups = np.unique(groups, return_inverse=True)[1]
         members = [np.flatnonzero(self._groups == g) for g in range(self._groups.max() + 1)]
-        shared = [reduce(_common, (paths[i] for i in own)) for own in members]
+        shared = [reduce(_common, (paths[i] for i in own.tolist())) for own in members]
         skipped = np.array([len(path) for path in shared])[self._groups]
         own = [path[skip:] for path, skip in zip(paths, skipped, strict=True)]
         shared_nodes, self._shared_depths = _right_aligned(shared, np.zeros(len(shared), int), 0)

@@ -39,7 +39,7 @@ def standalone_file(shipment: Shipment) -> str:
         constants |= {"LABEL_WEIGHT": readout.label_weight, "BIAS": readout.bias}
         constants["WORDS"] = {name: readout.words.get(name, {}) for name in task.classes}
     if server and model.dialect:
-        route = "generate" if task.decoding else model.dialect.route
+        route: str = "generate" if task.decoding else model.dialect.route
         scores = route not in ("generate", "text")
         constants["BASE_URL"] = server.base_url
         constants["KEY_VARIABLE"] = server.api_key_env or (

@@ -15,6 +15,7 @@ _SOFTNESS = 0.6
 _LOWEST_LOGPROB = -20
 _PRIOR_ROWS = 20  # A forecast half believes what this many rows say beyond a shift.
 _PRIOR_ROWS_FOR_SCALE = 8
+_LOPSIDED_COST = 0.25
 _DISTURBANCE_COST = 0.08  # Edits that move rows about at random tend to do harm.
 
 
@@ -64,7 +65,8 @@ class SmoothFitness(MetricFitness):
         self._shifts = shifts
 
     def exact(self, outcomes: Outcomes) -> float:
-        return self._value(outcomes, self._soft(outcomes, _logits(outcomes)))
+        soft = self._soft(outcomes, _logits(outcomes))
+        return self._value(outcomes, soft) - self._lopsidedness(outcomes, soft)
 
     def forecast(self, parent: Outcomes, child: Outcomes, places: Sequence[int]) -> Forecast:
         if not self._shifts:
@@ -72,9 +74,10 @@ class SmoothFitness(MetricFitness):
         imputed, trust = self._imputed(parent, child, places), _trust(len(child), len(parent))
         soft = self._soft(parent, imputed)
         surprise = self._soft(parent, imputed, _logits(child)) - soft[places]
+        cost = self._lopsidedness(parent, soft)
         soft[places] += trust * len(parent) / len(child) * surprise
         by_row = surprise[np.arange(len(child)), child.truth]
-        return _hedged(self._value(parent, soft), by_row, trust)
+        return _hedged(self._value(parent, soft) - cost, by_row, trust)
 
     def together(self, parent: Outcomes, children: Sequence[Outcomes], at: Sequence[int]) -> float:
         if not self._shifts:
@@ -104,8 +107,7 @@ class SmoothFitness(MetricFitness):
 
     def _soft(self, outcomes: Outcomes, logits: Floats, others: Floats | None = None) -> Floats:
         """Soft predictions for `logits`, or for `others` on the scale that `logits` set."""
-        right = self._right(outcomes)
-        weights = right @ (1 / np.maximum(right.sum(axis=0), 1))
+        weights = _evening(self._right(outcomes))
         bias = weights @ logits / weights.sum()
         scored = logits if others is None else others
         plain, unbiased = (
@@ -119,6 +121,12 @@ class SmoothFitness(MetricFitness):
         predicted = np.maximum(soft.sum(axis=0), 1e-6)
         return float(self._metric((soft * right).sum(axis=0), right.sum(axis=0), predicted))
 
+    def _lopsidedness(self, outcomes: Outcomes, soft: Floats) -> float:
+        """A few hundred rows show how often each class should be given more surely than where."""
+        right = self._right(outcomes)
+        weights = _evening(right) if self._task.metric == "balanced-accuracy" else right.sum(axis=1)
+        return float(_LOPSIDED_COST * np.abs(weights @ (soft - right)).sum() / 2 / weights.sum())
+
     def _right(self, outcomes: Outcomes) -> Floats:
         return np.eye(len(self._task.labels))[outcomes.truth]
 
@@ -127,6 +135,11 @@ def _logits(outcomes: Outcomes) -> Floats:
     assert outcomes.logprobs is not None
     floored = np.maximum(outcomes.logprobs, _LOWEST_LOGPROB)
     return np.asarray(floored - floored.mean(axis=1, keepdims=True))
+
+
+def _evening(right: Floats) -> Floats:
+    """Weights for the rows, under which all classes count alike."""
+    return np.asarray(right @ (1 / np.maximum(right.sum(axis=0), 1)))
 
 
 def _size(values: Floats) -> float:
