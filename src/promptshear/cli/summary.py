@@ -85,8 +85,8 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"Replies ended at {how.max_tokens:,} tokens{stop}. Use the same where you paste it."
     if result.tuned:
         yield (
-            "`best` is plain text, and scores this wherever you paste it. `tuned` needs its fitted "
-            "readout, which `promptshear predict` applies."
+            "`best` is plain text: paste it anywhere, and take the likeliest label word as the "
+            "answer. `tuned` also needs its fitted readout, which `promptshear predict` applies."
         )
     for name, entry in (("best", result.best), ("tuned", result.tuned)):
         if entry and entry.change and (lost := list(entry.change.classes_lost.items())):

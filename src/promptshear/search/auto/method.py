@@ -47,7 +47,7 @@ class AutoSettings(MethodSettings):
     length_cost: float = Field(
         2.0, ge=0, description="Points of fitness that the starting prompt's length is worth."
     )
-    stale_rounds: int = Field(8, ge=1, description="Stop after this many rounds without a gain.")
+    stale_rounds: int = Field(5, ge=1, description="Stop after this many rounds without a gain.")
     rewrites: int = Field(6, ge=1, description="Rewrites asked for in a round.")
     gradients: bool = Field(True, description="Rank deletions by a backward pass, where possible.")
     shifts: bool = Field(True, description="Forecast an edit from how it shifts label scores.")

@@ -34,12 +34,14 @@ _CUES = (
 )
 _QUESTIONS = (
     "\n\nIs this {choices}?",
-    "\n\nWhich {name} is this: {choices}? Answer in one word.",
-    "\n{Name} ({labels}):",
     "\n\nWhat is this about? Answer in one word.",
+    "\n\nWhich {name} is this: {choices}? Answer in one word.",
+    "\n\nGive one keyword for this.",
     "\n\nIn one word, the {name} is:",
+    "\n\nWrite a short title for this.",
     "\n\nClassify the text above as {choices}.",
     "\n\nDescribe this in one word.",
+    "\n{Name} ({labels}):",
     "\n{Name}:",
     "\nCategory:",
     "",
