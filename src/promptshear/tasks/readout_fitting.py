@@ -15,6 +15,7 @@ WORDS_PER_CLASS = 16
 _RIDGE = 1.5
 _SPARSE_RIDGE = 0.02
 _FOLDS = 5
+_TIE_BREAK = 1e-6  # Where a prompt tells the classes nothing, the bias cancels it exactly.
 _PRIOR = 0.5  # Keeps the mixing weights finite when the rows are perfectly separated.
 
 
@@ -51,7 +52,7 @@ def fit_readout(task: Classification, outcomes: Outcomes) -> Fit:
             np.tensordot(mix.weights, [signal[fold] for signal in signals], 1) + mix.bias
         )
     mix = _mix(task, signals, truth)
-    words, bias = {}, mix.bias
+    words, bias = {}, mix.bias - _TIE_BREAK * np.arange(len(task.classes))
     if scores is not None and mix.weights[1] > 0:
         weights, offsets = _word_weights(scores, targets)
         bias = bias + mix.weights[1] * offsets
@@ -101,19 +102,21 @@ def _word_weights(scores: Floats, targets: Floats) -> tuple[Floats, Floats]:
     features, weights = dense.features, np.zeros((scores.shape[1], targets.shape[1]))
     for own, wanted in zip(weights.T, dense.fitted().T, strict=True):
         chosen: list[int] = []
-        missing = wanted
+        missing, pull = wanted, 0.0
         for _ in range(min(WORDS_PER_CLASS, scores.shape[1])):
-            agreement = np.abs(missing @ features)
+            agreement = np.abs(missing @ features - pull / dense.spread)
             agreement[chosen] = -1
             chosen.append(int(agreement.argmax()))
             picked = features[:, chosen]
             gram = picked.T @ picked + _SPARSE_RIDGE * len(scores) * np.eye(len(chosen))
-            solution = np.linalg.solve(gram, picked.T @ wanted)
+            # The weights add up to zero, and so ignore a constant in all the scores. `pull` is
+            # that constraint's multiplier, which draws the next word toward the lacking sign.
+            raw = 1 / dense.spread[chosen]
+            free, direction = np.linalg.solve(gram, np.array([picked.T @ wanted, raw]).T).T
+            pull = (raw @ free) / (raw @ direction)
+            solution = free - pull * direction
             missing = wanted - picked @ solution
-        # The nearest weights that add up to zero, and so ignore a constant in all the scores.
-        raw = 1 / dense.spread[chosen]
-        direction = np.linalg.solve(gram, raw)
-        own[chosen] = (solution - direction * (raw @ solution) / (raw @ direction)) * raw
+        own[chosen] = solution * raw
     return weights, targets.mean(axis=0) - scores.mean(axis=0, dtype=np.float64) @ weights
 
 
