@@ -1,7 +1,7 @@
 import pytest
 
 from promptshear.prompts.template import Prompt
-from promptshear.run.selection import choose, front
+from promptshear.run.selection import choose, front, on_more_rows
 from tests.search.scripted import problem
 
 
@@ -30,3 +30,12 @@ def test_choice(scores, tolerance, max_length, chosen):
 def test_the_front_drops_what_is_longer_and_no_better():
     scores = {of_length(n): s for n, s in {10: 0.7, 8: 0.9, 5: 0.6, 3: 0.6}.items()}
     assert front(problem(), scores) == [of_length(3), of_length(8)]
+
+
+def test_wider_scores_rank_only_those_that_match_the_start():
+    job = problem("one two three {text}")
+    start, lucky, sound, worse = job.start, *(Prompt.parse(w + "{text}", ["text"]) for w in "abc")
+    scores = {start: 0.6, lucky: 0.9, sound: 0.6, worse: 0.5}
+    wider = {lucky: 0.7, sound: 0.8, worse: 0.9}
+    assert choose(job, on_more_rows(job, scores, wider), tolerance=1) == sound
+    assert choose(job, on_more_rows(job, scores, {worse: 0.9}), tolerance=1) == lucky

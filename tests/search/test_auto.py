@@ -103,4 +103,18 @@ def test_a_rewriter_sees_mistakes_and_its_winner_is_pruned(tmp_path):
     asked = [request.body["messages"][0]["content"] for request in rewriter.requests]
     assert any("was fun\nRight answer: positive" in text for text in asked)
     assert (result.best.prompt.split(), result.best.test.score) == (["mood", "{text}"], 1)
-    assert any(ancestor.edit.startswith("Rewrote") for ancestor in result.lineage)
+    assert any("Kindly" in ancestor.edit for ancestor in result.lineage)
+
+
+def test_a_prompt_that_shrinks_is_judged_on_more_rows_than_the_start(critic_server, tmp_path):
+    padded = "Always grumble. " + "This sentence says nothing at all. " * 60 + "\n\nReview: {text}"
+    options = on(critic_server, method="auto", prompt=padded, budget="60k-tokens")
+    test = reviews(2, first=500)
+    result = promptshear.optimize(reviews(50), test=test, out=tmp_path / "run", **options)
+    sent = {request.body["messages"][-1]["content"] for request in critic_server.requests}
+
+    def rows_seen(entry):
+        return sum(entry.prompt.replace("{text}", row["text"]) in sent for row in reviews(50))
+
+    assert result.best.test.score == 1
+    assert rows_seen(result.start) < 35 and rows_seen(result.best) > 75

@@ -15,7 +15,7 @@ from promptshear.run.findings import Findings, assemble, outcomes_by_row
 from promptshear.run.planning import Planner
 from promptshear.run.progress import Status, Watcher
 from promptshear.run.result import Milestone, Result
-from promptshear.run.selection import choose, score_finalists
+from promptshear.run.selection import choose, on_more_rows, score_finalists
 from promptshear.run.store import Store
 from promptshear.run.testing import test, testable
 from promptshear.run.workbench import Workbench
@@ -73,7 +73,9 @@ class Phase:
         scores = {prompt: task.score(own) for prompt, own in outcomes.items()}
         tolerance = spec.settings.tolerance
         best = choose(
-            self._problem, scores, method.default_tolerance if tolerance is None else tolerance
+            self._problem,
+            on_more_rows(self._problem, scores, {} if spec.validation else method.wider_scores()),
+            method.default_tolerance if tolerance is None else tolerance,
         )
         files.write_prompt(self._store.folder, best.text)
 

@@ -1,5 +1,6 @@
 """Choose among a method's finalists, on the validation rows."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -40,6 +41,18 @@ def choose(problem: Problem, scores: dict[Prompt, float], tolerance: float) -> P
         (prompt for prompt, score in allowed.items() if score >= floor),
         key=lambda prompt: (problem.length(prompt), -scores[prompt]),
     )
+
+
+def on_more_rows(
+    problem: Problem, scores: dict[Prompt, float], wider: dict[Prompt, float]
+) -> dict[Prompt, float]:
+    """The scores to choose by: the `wider` ones, of those that are no worse than the start."""
+    qualified = {
+        prompt: wider[prompt]
+        for prompt, score in scores.items()
+        if prompt in wider and score >= scores[problem.start] and not problem.too_long(prompt)
+    }
+    return {problem.start: -math.inf} | qualified if qualified else scores
 
 
 def front(problem: Problem, scores: dict[Prompt, float]) -> list[Prompt]:

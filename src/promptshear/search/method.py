@@ -41,6 +41,10 @@ class Method(ABC):
     def finalists(self) -> list[Prompt]:
         """The most promising prompts so far, best first."""
 
+    def wider_scores(self) -> dict[Prompt, float]:
+        """The finalists' scores on more rows than selection can afford for the start, if known."""
+        return {}
+
     def readout_finalists(self, winner: Prompt) -> list[Prompt]:
         """Prompts to fit a readout to, besides the winner."""
         return []

@@ -14,8 +14,9 @@ from promptshear.prompts.units import Units
 from promptshear.search.auto import pruning, wording
 from promptshear.search.auto.demonstrations import demonstration_edits, donors
 from promptshear.search.auto.edits import Anatomy, Edit, applied, becoming
-from promptshear.search.auto.fitness import MetricFitness, SmoothFitness
+from promptshear.search.auto.fitness import SmoothFitness
 from promptshear.search.auto.race import Race
+from promptshear.search.auto.standings import Standings
 from promptshear.search.costs import Tally
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
@@ -24,14 +25,13 @@ from promptshear.search.requests import (
     CheckBudget,
     FindWords,
     RankEdits,
-    Score,
     Steps,
 )
 from promptshear.search.rewriting import Rewriter
-from promptshear.tasks.base import Outcomes
 
 _ROUND_SHARE = 0.07  # Of the budget, for one race, within the next two bounds.
 _LEAST_PASSES, _MOST_PASSES = 0.7, 3.0
+_PASS_SHARE = 1 / 8  # Of the budget, for the leader on all the rows.
 _FIRST_PATIENCE = 0.85
 _PATIENT_SHARE = 0.6  # Of the search. By then only the prompt as it stands counts.
 _PATIENT_ROUNDS = 8
@@ -64,8 +64,8 @@ class Auto(Method):
     def __init__(self, problem: Problem, settings: AutoSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.donors = donors(problem) if settings.demonstrations else []
-        self.rows = [row for row in problem.rows if row not in self.donors][: problem.pass_rows]
-        self.finished: dict[Prompt, Outcomes] = {}
+        pool = [row for row in problem.rows if row not in self.donors]
+        self.standings = Standings(problem, pool, settings.length_cost, settings.shifts)
         self.rewriter = Rewriter(problem, rng) if problem.has_rewriter else None
         self.rewords = settings.wording and bool(problem.task.labels) and not problem.readable
         self.patience = 0.0
@@ -73,15 +73,14 @@ class Auto(Method):
         self.most_rivals = math.inf
 
     def search(self) -> Steps[None]:
-        problem = self.problem
+        problem, standings = self.problem, self.standings
         whole = yield CheckBudget()
-        for prompt in dict.fromkeys([problem.start, *problem.earlier[:1]]):
-            [self.finished[prompt]] = yield Score([prompt], self.rows)
+        yield from standings.begin()
         best, stale = -math.inf, 0
         for number, play in zip(count(), self._rounds(), strict=False):
-            leader = self._leader(0.0)
-            if (value := self._value(leader, 0.0)) > best:
-                yield Announce(leader, problem.task.score(self.finished[leader]))
+            leader = standings.leader(0.0)
+            if (value := standings.value(leader, 0.0)) > best:
+                yield Announce(leader, problem.task.score(standings.outcomes[leader]))
             stale = 0 if value > best + _LEAST_GAIN or self.patience else stale + 1
             best = max(best, value)
             left = yield CheckBudget()
@@ -96,8 +95,11 @@ class Auto(Method):
                 ),
             )
             self.patience = _FIRST_PATIENCE * max(0.0, 1 - progress) * self.rewords
-            parent = self._leader(self.patience)
-            one_pass = Tally(problem, [parent]).tokens(len(self.rows))
+            affordable = min(_PASS_SHARE * whole.tokens, left.tokens / 4)
+            if (yield from standings.widen(self.patience, affordable)):
+                best, left = -math.inf, (yield CheckBudget())
+            parent = standings.leader(self.patience)
+            one_pass = Tally(problem, [parent]).tokens(len(standings.rows))
             usual = np.clip(
                 _ROUND_SHARE * whole.tokens, _LEAST_PASSES * one_pass, _MOST_PASSES * one_pass
             )
@@ -109,7 +111,7 @@ class Auto(Method):
 
     def finalists(self) -> list[Prompt]:
         """The fittest few, and then each that is shorter than all fitter ones."""
-        ranked = sorted(self.finished, key=lambda prompt: -self._value(prompt, 0.0))
+        ranked = self.standings.ranked(0.0)
         chosen = ranked[:_FINALISTS]
         for prompt in ranked[_FINALISTS:]:
             if self.problem.length(prompt) < min(map(self.problem.length, chosen)):
@@ -117,6 +119,9 @@ class Auto(Method):
         if self.rewriter:
             self.notes[:] = [self.rewriter.summary()]
         return chosen
+
+    def wider_scores(self) -> dict[Prompt, float]:
+        return self.standings.wider_scores()
 
     def readout_finalists(self, winner: Prompt) -> list[Prompt]:
         """The winner with other endings, which cost little more than the winner alone."""
@@ -179,28 +184,26 @@ class Auto(Method):
 
     def _rewrite(self, parent: Prompt) -> Steps[None]:
         assert self.rewriter
-        outcomes = self.finished[parent]
-        order = self.rng.sample(range(len(self.rows)), len(self.rows))
-        worst = sorted(order, key=lambda place: outcomes.values[place])[
-            : 3 * self.settings.rewrites
-        ]
+        rows, outcomes = self.standings.rows, self.standings.outcomes[parent]
+        order = self.rng.sample(range(len(rows)), len(rows))
+        worst = sorted(order, key=outcomes.values.item)[: 3 * self.settings.rewrites]
         top = max(1.0, outcomes.values.max())
-        mistakes = [(self.rows[i], outcomes.outputs[i]) for i in worst if outcomes.values[i] < top]
+        mistakes = [(rows[i], outcomes.outputs[i]) for i in worst if outcomes.values[i] < top]
         children = yield from self.rewriter.improve(parent, mistakes, self.settings.rewrites)
         edits = [becoming(child) for child in children]
         yield from self._race(cutting.words(parent), edits, _COARSE_ROWS)
 
     def _drops(self, units: Units) -> Steps[list[Edit]]:
-        problem, parent = self.problem, units.prompt
+        problem, parent, rows = self.problem, units.prompt, self.standings.rows
         edits = pruning.random_drops(units, self.rng, 60)
         order = self.rng.sample(range(len(units)), len(units))
-        fitness = self._fitness(self.patience)
+        fitness = self.standings.fitness(self.patience)
         ranks = self.settings.gradients and problem.has_gradients and len(units) > 12
         cost = 3 * Tally(problem, [parent]).tokens(_GRADIENT_ROWS)
         if ranks and isinstance(fitness, SmoothFitness) and cost < self.round_tokens / 2:
-            places = self.rng.sample(range(len(self.rows)), min(_GRADIENT_ROWS, len(self.rows)))
-            slopes = fitness.slopes(self.finished[parent], places)
-            worths = units.totals((yield RankEdits(parent, [self.rows[p] for p in places], slopes)))
+            places = self.rng.sample(range(len(rows)), min(_GRADIENT_ROWS, len(rows)))
+            slopes = fitness.slopes(self.standings.outcomes[parent], places)
+            worths = units.totals((yield RankEdits(parent, [rows[p] for p in places], slopes)))
             edits = _alternating(pruning.ranked_drops(worths), edits)
             order.sort(key=lambda unit: abs(worths[unit]))
         if problem.max_length is not None and problem.too_long(parent) and order:
@@ -211,51 +214,29 @@ class Auto(Method):
     def _race(
         self, units: Units, edits: Sequence[Edit], first_rows: int, combine: bool = False
     ) -> Steps[None]:
-        fitness = self._fitness(self.patience)
-        race = Race(self.problem, fitness, self._penalty, self.rows, self.finished, units, self.rng)
+        race = Race(
+            self.problem, self.standings, self.standings.fitness(self.patience), units, self.rng
+        )
         yield from race.run(edits, first_rows, self.round_tokens, self.most_rivals, combine)
 
     def _likely_words(self, parent: Prompt) -> Steps[Sequence[str]]:
         if not self.problem.has_vocabulary:
             return ()
-        found: Sequence[str] = yield FindWords([parent], self.rng.sample(self.rows, 1), 40)
+        found: Sequence[str] = yield FindWords(
+            [parent], self.rng.sample(self.standings.rows, 1), 40
+        )
         return found
 
     def _wanted_labels(self, parent: Prompt) -> list[str]:
         """Each label, once for every row that it should have been given on."""
-        outcomes, labels = self.finished[parent], self.problem.task.labels
+        outcomes, labels = self.standings.outcomes[parent], self.problem.task.labels
         assert outcomes.truth is not None
         return [*labels, *(labels[truth] for truth in outcomes.truth[outcomes.values == 0])]
 
     @property
     def _first_rows(self) -> int:
-        smooth = isinstance(self._fitness(0), SmoothFitness) and self.settings.shifts
+        smooth = isinstance(self.standings.fitness(0), SmoothFitness) and self.settings.shifts
         return _SHIFT_ROWS if smooth else 2 * _SHIFT_ROWS
-
-    def _fitness(self, patience: float) -> MetricFitness:
-        if self.finished[self.problem.start].logprobs is None:
-            return MetricFitness(self.problem.task)
-        return SmoothFitness(self.problem.task, patience, self.settings.shifts)
-
-    def _leader(self, patience: float) -> Prompt:
-        return max(self.finished, key=lambda prompt: self._value(prompt, patience))
-
-    def _value(self, prompt: Prompt, patience: float) -> float:
-        """Selection refuses what scores below the start, so falling short of it counts double."""
-        task, outcomes = self.problem.task, self.finished[prompt]
-        shortfall = max(0.0, task.score(self.finished[self.problem.start]) - task.score(outcomes))
-        value = self._fitness(patience).exact(outcomes) - self._penalty(prompt)
-        return (
-            value
-            if patience or not shortfall
-            else value - shortfall - self.settings.length_cost / 100
-        )
-
-    def _penalty(self, prompt: Prompt) -> float:
-        problem = self.problem
-        length, unit = problem.length(prompt), max(problem.length(problem.start), 40)
-        excess = max(0, length - problem.max_length) if problem.max_length is not None else 0
-        return self.settings.length_cost / 100 * length / unit + bool(excess) + excess / unit
 
 
 def _alternating(*groups: Sequence[Edit]) -> list[Edit]:

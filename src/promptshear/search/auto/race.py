@@ -2,13 +2,14 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units
 from promptshear.search.auto.edits import Edit, applied, compatible
 from promptshear.search.auto.fitness import Forecast, MetricFitness
+from promptshear.search.auto.standings import Standings
 from promptshear.search.costs import Tally
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Score, Steps
@@ -24,10 +25,8 @@ _MOST_TRIED = 40  # Edits that are considered for a combination.
 @dataclass
 class Race:
     problem: Problem
+    standings: Standings  # Those that finish are added.
     fitness: MetricFitness
-    penalty: Callable[[Prompt], float]  # For length.
-    rows: Sequence[int]
-    finished: dict[Prompt, Outcomes]  # On all the rows. The race adds to it.
     units: Units  # The parent's.
     rng: random.Random
 
@@ -36,24 +35,25 @@ class Race:
     ) -> Steps[None]:
         """Spend about `tokens` on at most `most` rivals, and a little more to finish the leader."""
         problem, parent = self.problem, self.units.prompt
+        rows, finished = self.standings.rows, self.standings.outcomes
         made = {applied(self.units, [edit]): edit for edit in edits}
-        rivals = [p for p in made if p not in self.finished and problem.allows(p)]
+        rivals = [p for p in made if p not in finished and problem.allows(p)]
         rivals = rivals[: int(min(most, len(rivals)))]
-        to_beat = self.fitness.exact(self.finished[parent]) - self.penalty(parent)
+        to_beat = self.fitness.exact(finished[parent]) - self.standings.penalty(parent)
         # Each race starts at another row, so that no few rows get to filter every edit.
-        offset = self.rng.randrange(len(self.rows))
-        order = [*range(offset, len(self.rows)), *range(offset)]
-        legs = _legs(first_rows, len(self.rows))
+        offset = self.rng.randrange(len(rows))
+        order = [*range(offset, len(rows)), *range(offset)]
+        legs = _legs(first_rows, len(rows))
         for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
             rivals, cost = self._affordable(rivals, count - done, tokens / (len(legs) - leg))
             if not rivals:
                 return
             tokens -= cost
             places = order[:count] if count < len(order) else list(range(count))
-            answers = yield Score(rivals, [self.rows[place] for place in places], partial=True)
+            answers = yield Score(rivals, [rows[place] for place in places], partial=True)
             outcomes = dict(zip(rivals, answers, strict=False))
             if count == len(order):
-                self.finished.update(outcomes)
+                finished.update(outcomes)
                 return
             forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
             if combine and leg == 0:
@@ -64,8 +64,10 @@ class Race:
             rivals = hopeful[: math.ceil(_SURVIVING_SHARE * len(forecasts))]
 
     def _forecast(self, prompt: Prompt, outcomes: Outcomes, places: Sequence[int]) -> Forecast:
-        value, doubt = self.fitness.forecast(self.finished[self.units.prompt], outcomes, places)
-        return Forecast(value - self.penalty(prompt), doubt)
+        value, doubt = self.fitness.forecast(
+            self.standings.outcomes[self.units.prompt], outcomes, places
+        )
+        return Forecast(value - self.standings.penalty(prompt), doubt)
 
     def _affordable(
         self, rivals: Sequence[Prompt], rows: int, tokens: float
@@ -81,8 +83,10 @@ class Race:
     ) -> dict[Prompt, Forecast]:
         """Sets of edits that should do well together, taking their effects to add up."""
         parent = self.units.prompt
-        known, base = self.finished[parent], self.penalty(parent)
-        extra = {edit: self.penalty(prompt) - base for edit, (prompt, _) in singles.items()}
+        known, base = self.standings.outcomes[parent], self.standings.penalty(parent)
+        extra = {
+            edit: self.standings.penalty(prompt) - base for edit, (prompt, _) in singles.items()
+        }
 
         def worth(edits: list[Edit]) -> float:
             together = self.fitness.together(known, [singles[edit][1] for edit in edits], places)
@@ -112,7 +116,9 @@ class Race:
         return {
             prompt: forecast
             for prompt, forecast in found.items()
-            if prompt not in alone and prompt not in self.finished and self.problem.allows(prompt)
+            if prompt not in alone
+            and prompt not in self.standings.outcomes
+            and self.problem.allows(prompt)
         }
 
 
