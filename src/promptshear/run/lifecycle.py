@@ -29,6 +29,8 @@ def start(bench: Workbench, out: Path | None, watcher: Watcher) -> Result:
         watcher.note(note)
     bench.method().check()
     budget = Planner(bench).budget(spec.settings.budget, watcher)
+    if bench.servers:
+        watcher.note("Probing what the server returns.")
     bench = within_server_context(bench.probed())
     if bench.spec.split != spec.split:
         watcher.note(str(bench.spec.split))

@@ -41,6 +41,7 @@ _MOST_GREETINGS = len(_LIMIT_FIELDS) + len(_OPTIONAL_FIELDS) + 2
 _SAMPLES = 3
 _SAMPLE_TOKENS = 128
 _LONG_REPLY_TOKENS = 2048
+_LONG_PROSE_TOKENS = 512  # Plain text that runs on is more often rambling than reasoning.
 _LEAST_REASONING_TOKENS = 1024
 _UNSEEN_OVERHEAD = 128  # Allowed for a chat template, until it has been measured.
 
@@ -193,9 +194,10 @@ class _Prober:
         return _is_structured(response) or (self.settings.chat and not near_label)
 
     def _long_room(self, response: Response) -> int:
+        room = _LONG_REPLY_TOKENS if _is_structured(response) else _LONG_PROSE_TOKENS
         if self.dialect.context is None or response.input_tokens is None:
-            return _LONG_REPLY_TOKENS
-        return min(_LONG_REPLY_TOKENS, self.dialect.context - response.input_tokens)
+            return room
+        return min(room, self.dialect.context - response.input_tokens)
 
     def _named_tokens(self, labels: Sequence[str]) -> Json | None:
         """The labels' first tokens, if they differ and the server scores tokens by name."""

@@ -135,10 +135,6 @@ class Dialect(_Record):
         """A typical server, for a dry run that calls nothing."""
         return cls(route="top-logprobs", top_size=20)
 
-    @property
-    def accepts_temperature(self) -> bool:
-        return "temperature" not in self.refused
-
     def expected_tokens(self, characters: int) -> int:
         """An estimate, not a bound, of what a request of this size counts as input."""
         return self.overhead_tokens + round(characters * self.tokens_per_character)
