@@ -159,6 +159,13 @@ def test_a_test_that_outruns_the_budget_stops_within_it_and_can_be_paid_for(
     assert result.spent.tokens == critic_server.billed_tokens
 
 
+def test_a_budget_in_seconds_is_not_all_spent_on_the_start(optimize, critic_server):
+    critic_server.latency = 0.05  # The start on every row would take 20 s.
+    test = reviews(1, first=900)
+    result = optimize(reviews(200), test=test, method="auto", budget="5s", concurrency=1)
+    assert result.spent.candidates > 0
+
+
 class Listener(Watcher):
     def __init__(self, server, agrees=False):
         self.server, self.agrees, self.before_any_call = server, agrees, []

@@ -58,6 +58,10 @@ class Evaluator:
         """Count what was spent before the first step."""
         self.usage += usage
 
+    def set_pace(self, tokens: float, seconds: float) -> None:
+        """In place of the target's steps so far."""
+        self._timed["target"] = tokens, seconds
+
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
         model = self.models[role]
         keys = [_key(model.info.identity, query) for query in queries]

@@ -22,6 +22,8 @@ from promptshear.run.workbench import Workbench
 from promptshear.search.requests import Announce, BudgetSpent
 from promptshear.search.tuning import tune
 
+_PACING_BATCHES = (1, 2, 4, 8, 16, 32)
+_PACING_SHARE = 0.04
 _UNLIMITED = Budget(amount=math.inf, unit="tokens")
 
 
@@ -43,6 +45,14 @@ class Phase:
         self._planner = Planner(bench)
         self._winners = [result.best.template for result in reversed(earlier)]
         self._evaluator = Evaluator(store, bench.models(), budget, len(earlier))
+        if not earlier:
+            self._evaluator.charge(bench.spec.probing)
+            files.write_prompt(store.folder, bench.start.text)
+            if budget.unit == "seconds" and bench.target.server:
+                with suppress(BudgetSpent):
+                    self._find_pace()
+        elif bench.target.server:
+            self._evaluator.set_pace(earlier[-1].spent.tokens, earlier[-1].spent.seconds)
         tokens = self._evaluator.allowance(self._planner.usd_per_token).tokens
         self._stages = self._planner.stages(budget, tokens)
         self._method = bench.method(self._winners, self._stages.validation_rows)
@@ -55,11 +65,7 @@ class Phase:
         self._history: list[Milestone] = []
 
     def run(self) -> Result:
-        evaluator, driver, method = self._evaluator, self._driver, self._method
-        task, stages = self._bench.task, self._stages
-        if not self._earlier:
-            evaluator.charge(self._bench.spec.probing)
-            files.write_prompt(self._store.folder, self._problem.start.text)
+        driver, method, task, stages = self._driver, self._method, self._bench.task, self._stages
 
         self._begin("Searching", stages.search)
         with suppress(BudgetSpent):
@@ -87,6 +93,17 @@ class Phase:
             fitting = self._unquoted([*spec.search, *spec.validation], prompts)
             tuned = driver.drive(tune(self._problem, prompts, fitting, outcomes.get(best)))
         return self._conclude(Findings(best, tuned, scores, self._history, method.notes))
+
+    def _find_pace(self) -> None:
+        """Time ever larger batches of the start's rows, which the search needs anyway."""
+        bench, evaluator = self._bench, self._evaluator
+        for size in _PACING_BATCHES:
+            rows = [bench.spec.table[row] for row in bench.spec.search[size - 1 : 2 * size - 1]]
+            # The first call alone says little: it fills the server's cache.
+            if not rows or (size > 2 and evaluator.share > _PACING_SHARE):
+                return
+            evaluator.set_pace(0, 0)
+            bench.task.measure([bench.start], rows, evaluator.ask)
 
     def _conclude(self, findings: Findings) -> Result:
         bench, evaluator = testable(self._bench, findings), self._evaluator
