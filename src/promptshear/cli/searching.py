@@ -86,7 +86,12 @@ def optimize(
     ] = None,
     budget: o.Budget = None,
     dtype: o.Dtype = None,
-    workers: Annotated[int | None, option("--workers", "N", "Only 1 is supported.")] = None,
+    workers: Annotated[
+        int | None, option("--workers", "N", "Copies of a local model, each in a Ray actor.")
+    ] = None,
+    ray_address: Annotated[
+        Text, option("--ray-address", "HOST:PORT", "Their cluster. Default: this machine.")
+    ] = None,
     seed: o.Seed = None,
     no_rows: Annotated[
         bool, option("--no-rows", None, "Leave the test rows out of the report.")

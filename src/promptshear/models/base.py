@@ -52,7 +52,8 @@ class Attribute:
 
     `examples` are that chat filled with rows. The quantity explained is the sum, over examples
     and labels, of score times weight. A token's number is spread evenly over its characters, so
-    that any unit of text can be summed.
+    that any unit of text can be summed. A model that turns out to give no gradients answers with
+    no numbers.
     """
 
     examples: tuple[Chat, ...]

@@ -1,6 +1,7 @@
 """Open the models that a run names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,24 +32,25 @@ class Backend:
         precisions: tuple[Precision | None, Precision | None] = (None, None),
         chat_template: bool = True,
         role: Role = "target",
+        cluster: tuple[int, str | None] | None = None,  # Workers, and their Ray address.
     ) -> "Backend":
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
         if server:
             dialect = dialect or Dialect.assumed()
             model = ServerModel(name, server, dialect)
             return cls(model, model, server, dialect)
-        try:
+        with _needing("A local model", "local", "name a server with --base-url"):
             from promptshear.models.local.loading import Checkpoint
             from promptshear.models.local.model import LocalModel, default_precisions
             from promptshear.models.scorers import Scorer
-        except ModuleNotFoundError as error:
-            raise UsageError(
-                f"A local model needs {error.name}. Install promptshear with its `local` extra "
-                "(pip install '.[local]' in a clone), or name a server with --base-url."
-            ) from None
         checkpoint = Checkpoint.find(name)
         wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
         kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
+        if cluster:
+            with _needing("--workers", "ray", "leave that out"):
+                from promptshear.models.cluster.model import ClusterModel
+                from promptshear.models.cluster.pool import Pool
+            kind = partial(ClusterModel, chat_template=chat_template, pool=Pool(*cluster))
         models: dict[Precision, Model] = {p: kind(checkpoint, p) for p in wanted}
         return cls(models[wanted[0]], models[wanted[1]])
 
@@ -74,3 +76,14 @@ class Backend:
     def reply_tokens(self) -> int | None:
         """Set when labels must be read from the reply's text."""
         return self.dialect.reply_tokens if self.dialect and self.dialect.route == "text" else None
+
+
+@contextmanager
+def _needing(feature: str, extra: str, alternative: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{feature} needs {error.name}. Install promptshear with its `{extra}` extra "
+            f"(pip install '.[{extra}]' in a clone), or {alternative}."
+        ) from None

@@ -34,11 +34,8 @@ def draft(
     data: Source, validation: Source | None, test: Source | None, settings: Settings
 ) -> Workbench:
     method_settings(settings)
-    if settings.workers > 1:
-        raise UsageError(
-            "A run has only one worker, which uses every core. Leave out --workers; for a server, "
-            "set --concurrency."
-        )
+    if settings.server and settings.cluster:
+        raise UsageError("--workers spreads a local model. For a server, set --concurrency.")
     if settings.budget is not None:
         Budget.parse(settings.budget)
     framed = frame(read_table(data), settings)

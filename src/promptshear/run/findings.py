@@ -100,6 +100,7 @@ def assemble(
             tokens=before.tokens + usage.tokens,
             candidates=before.candidates + evaluator.candidates,
             seconds=before.seconds + evaluator.seconds,
+            workers=bench.spec.settings.workers,
             calls=before.calls + usage.calls,
             usd=(before.usd or 0) + usage.usd if any(s.prices for s in bench.servers) else None,
             missing_labels=before.missing_labels + usage.missing_labels,

@@ -173,7 +173,12 @@ class Settings(TaskSettings):
     rewriter_prices: Prices | None = None
     budget: str | None = None
     workers: int = Field(1, ge=1)
+    ray_address: str | None = None
     report_rows: bool = True
+
+    @property
+    def cluster(self) -> tuple[int, str | None] | None:
+        return (self.workers, self.ray_address) if self.workers > 1 or self.ray_address else None
 
     @property
     def helpers(self) -> dict[Role, tuple[str, ServerSettings | None]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from promptshear.errors import UsageError
-from promptshear.run.settings import TaskSettings
+from promptshear.run.settings import Settings, TaskSettings
 
 
 def grant(folder: Path, settings: TaskSettings) -> None:
@@ -35,6 +35,8 @@ def _actions(settings: TaskSettings) -> list[str]:
         for server in servers
         if server
     ]
+    if isinstance(settings, Settings) and settings.ray_address:
+        actions.append(f"send rows to the Ray cluster at {settings.ray_address!r}")
     if ":" in (settings.metric or ""):
         actions.append(f"run the code {settings.metric!r}")
     return actions

@@ -45,6 +45,7 @@ class Workbench:
             spec.dialects.get("target"),
             spec.precisions,
             settings.chat_template,
+            cluster=settings.cluster,
         )
         backends: dict[Role, Backend] = {"target": target}
         for role, (name, server) in settings.helpers.items():

@@ -43,8 +43,10 @@ class Attribution(Pruner):
         else:
             # The gradient of the right label's normalised log-probability.
             request = RankEdits(start, rows, right - np.exp(outcomes.logprobs), settings.signal)
-        units = self.problem.units(start)
-        order = np.argsort(units.totals((yield request)), kind="stable").tolist()
+        units, worths = self.problem.units(start), (yield request)
+        if len(units) and not worths:
+            raise UsageError("This model gives no gradients here. Choose another --method.")
+        order = np.argsort(units.totals(worths), kind="stable").tolist()
         shares = [order[: len(order) * step // settings.steps] for step in range(settings.steps)]
         yield from self.archive.score(
             [units.without(share, units.describe(share)) for share in shares]

@@ -13,6 +13,8 @@ from promptshear.models.local.reading import Reading
 
 
 def attribute(network: Network, encoder: Encoder, reading: Reading, question: Attribute) -> Floats:
+    if reading.forest.longest > network.fast_length:
+        return np.empty(0, np.float32)
     by_node = _by_node(network, reading, np.ravel(question.weights), question.signal)
     for copy, path in reading.copies:
         by_node[path] += by_node[copy]

@@ -78,7 +78,7 @@ def lay_side_by_side(sequences: Sequence[Ints]) -> tuple[Forest, list[Ints]]:
     return forest, np.split(np.arange(stops[-1]), stops[:-1])
 
 
-def shared_length(first: Ints, second: Ints) -> int:
+def shared_length(first: NDArray[np.integer], second: NDArray[np.integer]) -> int:
     length = min(len(first), len(second))
     differences = np.flatnonzero(first[:length] != second[:length])
     return int(differences[0]) if len(differences) else length

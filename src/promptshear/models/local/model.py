@@ -49,7 +49,8 @@ _FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
 class LocalJob:
     limit: Usage
     compute: Callable[[], Sequence[Value]]
-    drafts: Sequence[Draft] = ()  # `limit` counts each at its longest.
+    # Tokens, once computed. `limit` counts each reply at its longest.
+    written: Callable[[], int] = lambda: 0
 
     @property
     def expected(self) -> Usage:
@@ -68,8 +69,7 @@ class LocalJob:
                 "The model ran out of memory. Free some, or choose a smaller model or "
                 "--dtype bfloat16."
             ) from error
-        written = sum(len(draft.written) for draft in self.drafts)
-        yield Delivery(dict(enumerate(values)), self._with_output(written))
+        yield Delivery(dict(enumerate(values)), self._with_output(self.written()))
 
 
 def default_precisions() -> tuple[Precision, Precision]:
@@ -179,7 +179,9 @@ class LocalModel:
             return [cast(Reply, draft.reply) for draft in drafts]
 
         most = sum(draft.limit for draft in drafts)
-        return LocalJob(Usage(len(forest) + most, most), compute, drafts)
+        return LocalJob(
+            Usage(len(forest) + most, most), compute, lambda: sum(len(d.written) for d in drafts)
+        )
 
     def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalJob:
         labels = [ScoreLabels((t.text + (t.ending or self._speller.terminator),)) for t in texts]
@@ -213,8 +215,6 @@ class LocalModel:
         readings = [
             self._plan(q.examples, [ScoreLabels(q.labels)] * len(q.examples)) for q in questions
         ]
-        if max(reading.forest.longest for reading in readings) > self.network.fast_length:
-            raise UsageError(f"{self.info.name} gives no gradients here. Choose another --method.")
         pairs = list(zip(readings, questions, strict=True))
         # A backward pass counts as twice its forward pass.
         tokens = sum(len(r.forest) * (1 if "attention" in q.signal else 3) for r, q in pairs)

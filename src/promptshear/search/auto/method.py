@@ -68,6 +68,7 @@ class Auto(Method):
         self.standings = Standings(problem, pool, settings.length_cost, settings.shifts)
         self.rewriter = Rewriter(problem, rng) if problem.has_rewriter else None
         self.rewords = settings.wording and bool(problem.task.labels) and not problem.readable
+        self.has_gradients = settings.gradients and problem.has_gradients
         self.patience = 0.0
         self.round_tokens = 0.0
         self.most_rivals = math.inf
@@ -198,14 +199,17 @@ class Auto(Method):
         edits = pruning.random_drops(units, self.rng, 60)
         order = self.rng.sample(range(len(units)), len(units))
         fitness = self.standings.fitness(self.patience)
-        ranks = self.settings.gradients and problem.has_gradients and len(units) > 12
+        ranks = self.has_gradients and len(units) > 12
         cost = 3 * Tally(problem, [parent]).tokens(_GRADIENT_ROWS)
         if ranks and isinstance(fitness, SmoothFitness) and cost < self.round_tokens / 2:
             places = self.rng.sample(range(len(rows)), min(_GRADIENT_ROWS, len(rows)))
             slopes = fitness.slopes(self.standings.outcomes[parent], places)
-            worths = units.totals((yield RankEdits(parent, [rows[p] for p in places], slopes)))
-            edits = _alternating(pruning.ranked_drops(worths), edits)
-            order.sort(key=lambda unit: abs(worths[unit]))
+            by_character = yield RankEdits(parent, [rows[p] for p in places], slopes)
+            self.has_gradients = bool(by_character)
+            if by_character:
+                worths = units.totals(by_character)
+                edits = _alternating(pruning.ranked_drops(worths), edits)
+                order.sort(key=lambda unit: abs(worths[unit]))
         if problem.max_length is not None and problem.too_long(parent) and order:
             excess = 1 - problem.max_length / problem.length(parent)
             edits[:0] = [pruning.drops_to_fit(units, order, excess * more) for more in (1.15, 1.5)]

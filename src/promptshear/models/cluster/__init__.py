@@ -1,0 +1,1 @@
+"""A local model's work, spread over Ray actors."""

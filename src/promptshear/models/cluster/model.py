@@ -1,0 +1,30 @@
+"""A local model whose jobs are priced here and run by a pool."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from promptshear.models.base import Query, Value
+from promptshear.models.cluster.pool import Pool
+from promptshear.models.local.loading import Checkpoint
+from promptshear.models.local.model import LocalJob, LocalModel, Precision
+
+
+class ClusterModel(LocalModel):
+    """A job costs what it would in one process, so the workers change no budget."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, precision: Precision, *, chat_template: bool, pool: Pool
+    ) -> None:
+        super().__init__(checkpoint, precision, chat_template=chat_template)
+        self._pool = pool
+
+    def prepare(self, queries: Sequence[Query]) -> LocalJob:
+        written = 0
+
+        def compute() -> list[Value]:
+            nonlocal written
+            values, usage = self._pool.answer(self.info, queries)
+            written = usage.output_tokens
+            return [values[place] for place in range(len(queries))]
+
+        return replace(super().prepare(queries), compute=compute, written=lambda: written)

@@ -1,0 +1,28 @@
+"""What runs in each actor."""
+
+from collections.abc import Sequence
+
+import torch
+
+from promptshear.errors import UsageError
+from promptshear.models.base import Delivery, ModelInfo, Query
+from promptshear.models.local.loading import Checkpoint
+from promptshear.models.local.model import LocalModel, Precision
+
+
+class Worker:
+    """Holds one copy of a model, in the precision last asked for."""
+
+    def __init__(self, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._model: LocalModel | None = None
+
+    def answer(self, info: ModelInfo, precision: Precision, queries: Sequence[Query]) -> Delivery:
+        if self._model is None or self._model.info.identity != info.identity:
+            self._model = LocalModel(Checkpoint.find(info.name), precision, chat_template=info.chat)
+        if self._model.info.identity != info.identity:
+            raise UsageError(
+                f"A worker has another version of {info.name}. Give every node the same files."
+            )
+        [delivery] = self._model.prepare(queries).run()
+        return delivery
