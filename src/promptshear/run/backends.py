@@ -1,6 +1,6 @@
 """Open the models that a run names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +45,7 @@ class Backend:
             from promptshear.models.scorers import Scorer
         checkpoint = Checkpoint.find(name)
         wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
+        kind: Callable[..., Model]
         kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
         if cluster:
             with _needing("--workers", "ray", "leave that out"):
