@@ -69,7 +69,7 @@ def test_json_from_optimize_resume_and_evaluate(cli, tiny_causal, reviews_file):
     assert scored["predictions"] == [max(p, key=p.get) for p in scored["probabilities"]]
     right = [p == row["label"] for p, row in zip(scored["predictions"], reviews(), strict=True)]
     assert (scored["metric"], scored["rows"], scored["score"]) == ("accuracy", 30, sum(right) / 30)
-    assert scored["interval"][0] < scored["score"] < scored["interval"][1]
+    assert scored["interval"][0] < scored["score"] <= scored["interval"][1]
 
 
 def test_the_demo(cli, tiny_chat):

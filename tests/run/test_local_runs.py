@@ -41,12 +41,15 @@ def plain_probabilities(folder, messages, words):
         if tokenizer.chat_template:
             text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
             space = ""
-        ids = tokenizer(
-            text + f"{space}{tokenizer.mask_token}" * masked, return_tensors="pt"
-        ).input_ids
+        if masked:
+            before, _, after = text.partition("{mask}")
+            space = "" if before.rstrip(" ")[-1:] in ("", "\n") else " "
+            text = before + tokenizer.mask_token + after
+        ids = tokenizer(text, return_tensors="pt").input_ids
+        place = ids[0].tolist().index(tokenizer.mask_token_id) if masked else -1
         labels = [tokenizer.encode(space + word, add_special_tokens=False) for word in words]
         with torch.no_grad():
-            logits = model(ids).logits[0, -2 if masked else -1]
+            logits = model(ids).logits[0, place]
         found.append(logits[[token for [token] in labels]].softmax(0).tolist())
     return found
 

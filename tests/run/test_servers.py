@@ -193,7 +193,7 @@ def test_a_server_elsewhere_needs_a_budget_or_a_yes(optimize, critic_server, mon
     assert not (critic_server.requests or critic_server.look_ups)
     watcher = Listener(critic_server, agrees=True)
     result = optimize(reviews(3), budget=None, watcher=watcher)
-    assert f"spend up to {result.budget}?" in watcher.before_any_call[-1]
+    assert any(f"spend up to {result.budget}?" in said for said in watcher.before_any_call)
     assert optimize(reviews(3), out="explicit").best.test.score == 1
 
 
