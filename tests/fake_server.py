@@ -168,7 +168,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        length = int(self.headers.get("content-length", 0))
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionError("The client left in mid-request.")
+        body = json.loads(sent or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.fake.respond(Received(self.path, headers, body))
         status, extra_headers = 200, {}
