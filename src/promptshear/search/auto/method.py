@@ -31,6 +31,7 @@ from promptshear.search.rewriting import Rewriter
 
 _ROUND_SHARE = 0.07  # Of the budget, for one race, within the next two bounds.
 _LEAST_PASSES, _MOST_PASSES = 0.7, 3.0
+_LEAST_PASS_ROWS = 140  # With fewer rows, there are still as many edits to try.
 _PASS_SHARE = 1 / 8  # Of the budget, for the leader on all the rows.
 _FIRST_PATIENCE = 0.85
 _PATIENT_SHARE = 0.6  # Of the search. By then only the prompt as it stands counts.
@@ -100,10 +101,10 @@ class Auto(Method):
             if (yield from standings.widen(self.patience, affordable)):
                 best, left = -math.inf, (yield CheckBudget())
             parent = standings.leader(self.patience)
-            one_pass = Tally(problem, [parent]).tokens(len(standings.rows))
-            usual = np.clip(
-                _ROUND_SHARE * whole.tokens, _LEAST_PASSES * one_pass, _MOST_PASSES * one_pass
-            )
+            tally = Tally(problem, [parent])
+            one_pass = tally.tokens(len(standings.rows))
+            most = _MOST_PASSES * tally.tokens(max(len(standings.rows), _LEAST_PASS_ROWS))
+            usual = np.clip(_ROUND_SHARE * whole.tokens, _LEAST_PASSES * one_pass, most)
             self.round_tokens = min(float(usual), left.tokens - one_pass)
             self.most_rivals = min(left.candidates, max(8, whole.candidates / 4))
             if self.round_tokens < 0:
