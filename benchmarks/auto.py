@@ -1,6 +1,6 @@
 """The default search: its accuracy, its compute beside `quine`, its parts, and other models.
 
-python -m benchmarks.auto [accuracy] [compute] [ideas] [chat] [masked]
+python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [chat] [masked]
 """
 
 import sys
@@ -66,6 +66,16 @@ def ideas():
     show("Search", lines)
 
 
+def shifts():
+    """The least certain of the ideas again: on every task, with another prompt and seed."""
+    options = {"test_rows": 400, "test_split": "train", "budget": "120k-tokens", "seed": 1}
+    lines = []
+    for used in (True, False):
+        own = {"set": {"shifts": used}, **options}
+        lines.append(summary(used, [from_prompt(f"shifts/{used}", t, 4, **own) for t in TASKS]))
+    show("Shifts", lines)
+
+
 def chat():
     """No options, but for testing in bfloat16."""
     model, results = "HuggingFaceTB/SmolLM2-360M-Instruct", {}
@@ -84,6 +94,6 @@ def masked():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, compute, ideas, chat, masked)}
+    parts = {part.__name__: part for part in (accuracy, compute, ideas, shifts, chat, masked)}
     for name in sys.argv[1:] or parts:
         parts[name]()
