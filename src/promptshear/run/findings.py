@@ -191,7 +191,7 @@ def _notes(
             f"{problem.length(findings.best)}. Raise the budget, or freeze less."
         )
     if dialect and dialect.route == "text" and dialect.reason and bench.task.labels:
-        notes.append(f"Labels were read from the replies' text. {dialect.reason}")
+        notes.append(f"Labels were read from the replies' text, since {dialect.reason}.")
     if usage.missing_labels:
         notes.append(
             f"In {counted(usage.missing_labels, 'answer')} a label was missing from the server's "

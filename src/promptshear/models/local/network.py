@@ -1,7 +1,6 @@
 """Run a stock model over a forest: fast where that is provably right, else plainly."""
 
 import contextlib
-import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -9,13 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import GenerationConfig
 
 from promptshear.models.local import attention, kernels
+from promptshear.models.local.adapting import adapt
 from promptshear.models.local.attention import SequenceChunk, TreeChunk
 from promptshear.models.local.forest import Forest, Ints, lay_side_by_side, merge
-from promptshear.models.local.head import Head, LastFeedForward, read_positions
+from promptshear.models.local.head import Head, read_positions
 from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.loading import Checkpoint
 
@@ -24,7 +24,6 @@ _CHUNK_TOKENS = {"cpu": 384, "cuda": 8192}
 _SIZE_STEP = 32
 _CHUNK_LOGITS = 2**25
 _WINDOW_SETTINGS = ("sliding_window", "attention_chunk_size", "window_size", "local_attention")
-_FINAL_NORMS = ("ln_f", "norm", "final_layer_norm", "final_layernorm")
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 
 
@@ -184,36 +183,10 @@ class Network:
     def _adapts(self, samples: list[Ints], expected: Tensor) -> bool:
         """Swap in the lighter layers, and check that the plain path still gives the same."""
         try:
-            self.head = Head(self.model.get_output_embeddings())
-            original = self.model.get_output_embeddings()
-            name = next(n for n, module in self.model.named_modules() if module is original)
-            self.model.set_submodule(name, self.head)
-            self._narrow()
-            if kernels.can_pack(self.device, self.dtype):
-                kernels.speed_up(self.model.base_model)
-            self._thin_last_layer()
+            self.head = adapt(self.model, self.dtype, self.device)
             return self._close(self._sample_logits(samples), expected)
         except Exception:  # An architecture may use its layers in any way, and so fail in any way.
             return False
-
-    def _narrow(self) -> None:
-        """Cast to the working precision, but for the last norm, whose rounding biases labels."""
-        body = self.model.base_model
-        norms = {
-            name: copy.deepcopy(m) for name, m in body.named_children() if name in _FINAL_NORMS
-        }
-        if self.model.dtype != self.dtype:
-            for parameter in self.model.parameters():  # Buffers, such as RoPE's, stay wide.
-                parameter.data = parameter.data.to(self.dtype)
-        for name, norm in norms.items():
-            norm.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
-            setattr(body, name, norm)
-
-    def _thin_last_layer(self) -> None:
-        stacks = [m for m in self.model.base_model.children() if isinstance(m, nn.ModuleList)]
-        block = getattr(stacks[0][-1], "mlp", None) if len(stacks) == 1 else None
-        if type(block).__name__.endswith("MLP"):
-            stacks[0][-1].mlp = LastFeedForward(block)
 
     def _shares_safely(self, samples: list[Ints], expected: Tensor) -> bool:
         """Packed sequences must match the stock model, and must not affect each other."""
