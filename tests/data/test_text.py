@@ -46,6 +46,16 @@ def test_long_files(tmp_path, text, encoding, padding):
     assert read_prompt(path) == text
 
 
+@pytest.mark.parametrize("end", ["", "."])
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Посылка не пришла", "cp1251"), ("包裹还没有送到", "gbk")]
+)
+def test_another_scripts_code_page_is_refused(tmp_path, text, encoding, end):
+    (path := tmp_path / "prompt.txt").write_text(f"{text}{end}\n", encoding)
+    with pytest.raises(UsageError, match=r"(?i)save it as UTF-8"):
+        read_prompt(path)
+
+
 @pytest.mark.parametrize(
     ("size", "message"), [(0, "is empty"), (MAX_PROMPT_CHARACTERS + 1, "limit of 1,000,000")]
 )

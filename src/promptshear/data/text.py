@@ -1,6 +1,7 @@
 """Text files, however they were saved."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -18,6 +19,8 @@ from promptshear.errors import UsageError
 # In order of preference. Left to choose among all code pages, the detector takes Latin-1 for
 # its neighbours, and unusual UTF-8 for Latin-1.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+# Whole words of accented letters are another script's code page, such as Cyrillic or Chinese.
+_OTHER_SCRIPT = re.compile(rb"[\xb0-\xff]{5}")
 _SAMPLE_BYTES = 1 << 16
 
 
@@ -27,12 +30,11 @@ class TextFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with explaining_failures(path):
-            matches = from_bytes(
-                _telling_sample(path),
-                cp_isolation=_ENCODINGS,
-                threshold=math.inf,
-                preemptive_behaviour=False,
-            )
+            sample = _telling_sample(path)
+        allowed = _ENCODINGS[:-1] if _OTHER_SCRIPT.search(sample) else _ENCODINGS
+        matches = from_bytes(
+            sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+        )
         possible = {name for match in matches for name in match.could_be_from_charset}
         if not possible:
             raise self._not_text()
