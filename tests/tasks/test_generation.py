@@ -92,10 +92,11 @@ def test_the_metric_and_token_limit_suit_the_references(answer, metric, max_toke
     [
         ("one line", {}, ["\nQ:"]),
         ("one line", {"chat_template": False}, ["\nQ:", "\n"]),
-        ("two\nlines", {"chat_template": False}, ["\nQ:", "\n\n"]),
-        ("12", {"chat_template": False}, ["\nQ:", "\n\n"]),
+        ("two\nlines", {"chat_template": False}, ["\nQ:"]),
+        ("12", {"chat_template": False}, ["\nQ:"]),
         ("one line", {"prompt": '{question} becomes "'}, ['"']),
         ('a "quote"', {"prompt": '{question} becomes "'}, None),
+        ("12", {"prompt": "{question} Think.", "chat_template": False}, ["\n\n"]),
         ("one line", {"stop": "END"}, ["END"]),
         ("one line", {"stop": ""}, None),
     ],

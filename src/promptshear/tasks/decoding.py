@@ -42,5 +42,6 @@ def stop_strings(prompt: Prompt, answers: Sequence[str], ends_itself: bool) -> t
     marks = [quote, f"\n{heading}" if heading else ""]
     if not ends_itself:
         one_line = (answers or quote) and not any("\n" in answer for answer in answers)
-        marks.append("\n" if one_line else "\n\n")
+        # Reasoning often has paragraphs, so a blank line serves only for want of a heading.
+        marks.append("\n" if one_line else "" if heading else "\n\n")
     return tuple(mark for mark in marks if mark and not any(mark in a for a in answers))
