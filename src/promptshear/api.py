@@ -8,6 +8,7 @@ from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
+from promptshear.models.base import Precision
 from promptshear.report import page
 from promptshear.report.exports import formats
 from promptshear.run import explaining, lifecycle
@@ -20,7 +21,7 @@ from promptshear.run.planning import Planner
 from promptshear.run.predictor import Predictor
 from promptshear.run.progress import Watcher
 from promptshear.run.result import Estimate, Evaluation, Result
-from promptshear.run.settings import Precision, Settings, TaskSettings
+from promptshear.run.settings import Settings, TaskSettings
 from promptshear.run.trust import require
 
 Folder = str | PathLike[str]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from promptshear.prompts.template import Span
 
 Floats = NDArray[np.floating]
+Precision = Literal["float32", "bfloat16"]
 
 
 class Message(NamedTuple):

@@ -14,6 +14,7 @@ from promptshear.errors import UsageError
 from promptshear.models.base import (
     Classify,
     ModelInfo,
+    Precision,
     Query,
     Question,
     Resemble,
@@ -22,7 +23,7 @@ from promptshear.models.base import (
     Value,
 )
 from promptshear.models.local.loading import Checkpoint, best_device
-from promptshear.models.local.model import LocalJob, Precision
+from promptshear.models.local.model import LocalJob
 
 Ids = tuple[int, ...]
 _BATCH_TOKENS = 1024

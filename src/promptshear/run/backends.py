@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from promptshear.errors import UsageError
-from promptshear.models.base import Chat, Model, Usage
+from promptshear.models.base import Chat, Model, Precision, Usage
 from promptshear.models.server.model import ServerModel
 from promptshear.models.server.probe import probe
 from promptshear.models.server.settings import Dialect, ServerSettings
-from promptshear.run.settings import Precision
 from promptshear.tasks.base import SCORER_ROLES, Role
 
 

@@ -10,12 +10,12 @@ from promptshear.data.columns import with_columns
 from promptshear.data.reading import Source, stream_table
 from promptshear.data.table import Row, Table
 from promptshear.errors import ContextOverflowError, UsageError
+from promptshear.models.base import Precision
 from promptshear.run import trust
 from promptshear.run.applying import Applied, Choice, chosen
 from promptshear.run.folder import read_result
 from promptshear.run.progress import Watcher
 from promptshear.run.rows import overflowing
-from promptshear.run.settings import Precision
 
 
 class Prediction(NamedTuple):

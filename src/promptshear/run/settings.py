@@ -11,13 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, f
 
 from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
+from promptshear.models.base import Precision
 from promptshear.models.server.settings import Prices, ServerSettings
 from promptshear.tasks.base import Role
 from promptshear.tasks.metrics.base import Metric
 from promptshear.tasks.metrics.function import UserFunction
 from promptshear.tasks.metrics.registry import METRICS
 
-Precision = Literal["float32", "bfloat16"]
 _GENERATION_ONLY = (
     "metric_options",
     "max_tokens",

@@ -8,11 +8,11 @@ from pydantic import BaseModel
 
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.models.base import Usage
+from promptshear.models.base import Precision, Usage
 from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part
 from promptshear.run.result import Split, TaskRecord
-from promptshear.run.settings import Precision, Settings
+from promptshear.run.settings import Settings
 
 
 class SourceFile(BaseModel):

@@ -9,14 +9,14 @@ from typing import cast
 from promptshear.data.table import Row
 from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
-from promptshear.models.base import Attribute, Chat, LikelyWords, Model, ScoreText, Usage
+from promptshear.models.base import Attribute, Chat, LikelyWords, Model, Precision, ScoreText, Usage
 from promptshear.models.server.probe import probe_limit
 from promptshear.models.server.settings import ServerSettings
 from promptshear.prompts.template import MASK, Prompt
 from promptshear.run.backends import Backend
 from promptshear.run.framing import build_task
 from promptshear.run.rows import characters, estimated_spare, spare_tokens
-from promptshear.run.settings import Precision, Settings, explained
+from promptshear.run.settings import Settings, explained
 from promptshear.run.spec import Spec
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from promptshear.models.base import Query, Value
+from promptshear.models.base import Precision, Query, Value
 from promptshear.models.cluster.pool import Pool
 from promptshear.models.local.loading import Checkpoint
-from promptshear.models.local.model import LocalJob, LocalModel, Precision
+from promptshear.models.local.model import LocalJob, LocalModel
 
 
 class ClusterModel(LocalModel):

@@ -35,7 +35,7 @@ class Pool:
             cut = shard([queries[place] for place in left], len(self.actors), not info.masked)
             shards = [[left[index] for index in own] for own in cut]
             calls = [
-                (actor, actor.answer.remote(info, info.precision, [queries[p] for p in places]))
+                (actor, actor.answer.remote(info, [queries[p] for p in places]))
                 for actor, places in zip(self.actors, shards, strict=False)
             ]
             for (actor, call), places in zip(calls, shards, strict=True):

@@ -1,13 +1,14 @@
 """What runs in each actor."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 
 from promptshear.errors import UsageError
-from promptshear.models.base import Delivery, ModelInfo, Query
+from promptshear.models.base import Delivery, ModelInfo, Precision, Query
 from promptshear.models.local.loading import Checkpoint
-from promptshear.models.local.model import LocalModel, Precision
+from promptshear.models.local.model import LocalModel
 
 
 class Worker:
@@ -17,8 +18,9 @@ class Worker:
         torch.set_num_threads(threads)
         self._model: LocalModel | None = None
 
-    def answer(self, info: ModelInfo, precision: Precision, queries: Sequence[Query]) -> Delivery:
+    def answer(self, info: ModelInfo, queries: Sequence[Query]) -> Delivery:
         if self._model is None or self._model.info.identity != info.identity:
+            precision = cast(Precision, info.precision)
             self._model = LocalModel(Checkpoint.find(info.name), precision, chat_template=info.chat)
         if self._model.info.identity != info.identity:
             raise UsageError(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Literal, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from promptshear.models.base import (
     LikelyWords,
     MeanState,
     ModelInfo,
+    Precision,
     Query,
     Reply,
     ScoreLabels,
@@ -39,7 +40,6 @@ from promptshear.models.local.spelling import Speller
 from promptshear.models.local.states import mean_states
 from promptshear.prompts.template import Span
 
-Precision = Literal["float32", "bfloat16"]
 _READING = (ScoreLabels, LikelyWords, Attribute)
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
 _FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
