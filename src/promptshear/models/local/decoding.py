@@ -16,7 +16,7 @@ from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.network import Network
 from promptshear.models.local.recall import GROWTH, Recall
 
-_CPU_KEY_BYTES = 2**30  # For one wave, were every reply to reach its limit.
+_CPU_KEY_BYTES = 2**30  # For the waves in flight, were every reply to reach its limit.
 _MOST_DRAFTS = 512
 _LEAST_DRAFTS_FOR_A_LANE = 64  # Below this, reading the weights costs more than the arithmetic.
 
@@ -36,13 +36,14 @@ def write(network: Network, scribe: Scribe, drafts: Sequence[Draft]) -> None:
     lanes = lane_count(network.device)
     wave_lanes = lanes if len(fast) >= lanes * _LEAST_DRAFTS_FOR_A_LANE else 1
     rounds = -(-len(fast) // (wave_lanes * _MOST_DRAFTS))
-    waves = _waves(network, fast, -(-len(fast) // (wave_lanes * rounds)))
+    allowed = _key_bytes(network.device) / network.bytes_per_token / wave_lanes
+    waves = _waves(fast, -(-len(fast) // (wave_lanes * rounds)), allowed)
     work = (partial(_write_wave, network, scribe, wave, lanes // wave_lanes) for wave in waves)
     list(in_lanes(work, wave_lanes))
 
 
-def _waves(network: Network, drafts: Sequence[Draft], most: int) -> Iterator[list[Draft]]:
-    allowed = _key_bytes(network.device) / network.bytes_per_token
+def _waves(drafts: Sequence[Draft], most: int, allowed: float) -> Iterator[list[Draft]]:
+    """At most `most` drafts each, whose keys take the room of at most `allowed` tokens."""
     wave: list[Draft] = []
     groups = longest_shared = longest_own = most_written = 0
     for _, members in groupby(sorted(drafts, key=lambda d: d.group), lambda d: d.group):
