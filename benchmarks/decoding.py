@@ -1,15 +1,16 @@
 """Time the decoding of one generation of style-transfer prompts, beside vLLM and `generate`.
 
-python benchmarks/decoding.py --vllm path/to/vllm-environment/bin/python
+python -m benchmarks.decoding --vllm path/to/vllm-environment/bin/python
 """
 
 import argparse
 import json
 
 import numpy as np
-from data import rows, starting_prompt
-from peers import harness
-from peers.mutants import generation
+
+from benchmarks.data import rows, starting_prompt
+from benchmarks.peers import harness
+from benchmarks.peers.mutants import generation
 
 MODEL = "openai-community/gpt2"
 CANDIDATES, ROWS, MAX_TOKENS, GENERATE_CANDIDATES = 50, 100, 32, 3
@@ -36,10 +37,10 @@ def main():
     parser.add_argument("--vllm-settings", type=json.loads, default={}, help="JSON for vllm.LLM")
     arguments = parser.parse_args()
     warm_up, timed = batch(1, candidates=1, count=20), batch()
-    job = {"model": MODEL, "precision": "bfloat16", "batches": [warm_up, timed]}
+    job = {"model": MODEL, "precision": "bfloat16", "warm_up": warm_up, "batches": [timed]}
     (own,) = harness.run("with_promptshear", job)
     (vllm,) = harness.run("with_vllm", job | {"settings": arguments.vllm_settings}, arguments.vllm)
-    few = job | {"batches": [warm_up, timed | {"prompts": timed["prompts"][:GENERATE_CANDIDATES]}]}
+    few = job | {"batches": [timed | {"prompts": timed["prompts"][:GENERATE_CANDIDATES]}]}
     (plain,) = harness.run("with_transformers", few)
     (exact,) = harness.run("with_promptshear", few | {"precision": "float32"})
     seconds, scaled = own["seconds"], plain["seconds"] * CANDIDATES / GENERATE_CANDIDATES

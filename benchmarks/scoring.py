@@ -1,6 +1,6 @@
 """Time the scoring of one generation, beside vLLM and plain `transformers`.
 
-python benchmarks/scoring.py --vllm path/to/vllm-environment/bin/python
+python -m benchmarks.scoring --vllm path/to/vllm-environment/bin/python
 """
 
 import argparse
@@ -9,11 +9,11 @@ import time
 
 import numpy as np
 import torch
-from data import LABEL_WORDS, rows, starting_prompt
-from peers import harness
-from peers.mutants import generation
 from scipy.special import softmax
 
+from benchmarks.data import LABEL_WORDS, rows, starting_prompt
+from benchmarks.peers import harness
+from benchmarks.peers.mutants import generation
 from promptshear.models.local.kernels import PackedLinear
 from promptshear.models.local.loading import Checkpoint
 

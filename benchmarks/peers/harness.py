@@ -1,7 +1,6 @@
 """Hand work to an engine's process, and time it there."""
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -11,13 +10,12 @@ from pathlib import Path
 
 
 def run(engine, job, python=sys.executable):
-    """Run `peers/<engine>.py`. Its first batch only warms it up, and is left out of the result."""
+    """Run `peers/<engine>.py` on the job's `batches`, after an untimed `warm_up` if it has one."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.json")
         path.write_text(json.dumps(job))
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-        command = [python, "-m", f"peers.{engine}", path]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        command = [python, "-m", f"benchmarks.peers.{engine}", path]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{engine} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
         return json.loads(path.read_text())
@@ -28,6 +26,8 @@ def serve(load):
     path = Path(sys.argv[1])
     job = json.loads(path.read_text())
     answer = load(job)
+    if "warm_up" in job:
+        answer(job["warm_up"])
     results = []
     for batch in job["batches"]:
         start = time.perf_counter()
@@ -35,7 +35,7 @@ def serve(load):
         result["seconds"] = time.perf_counter() - start
         result["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         results.append(result)
-    path.write_text(json.dumps(results[1:]))
+    path.write_text(json.dumps(results))
 
 
 def texts(batch):

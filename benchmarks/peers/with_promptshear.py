@@ -1,6 +1,6 @@
 """This project's engine."""
 
-from peers.harness import serve
+from benchmarks.peers.harness import serve
 from promptshear.models.base import Complete, Message, Query, ScoreLabels
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel

@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from peers.harness import label_ids, serve, texts
+from benchmarks.peers.harness import label_ids, serve, texts
 
 
 def load(job):

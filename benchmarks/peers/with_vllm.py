@@ -2,7 +2,7 @@
 
 import os
 
-from peers.harness import label_ids, serve, texts
+from benchmarks.peers.harness import label_ids, serve, texts
 
 CORES = sorted(os.sched_getaffinity(0))
 ENVIRONMENT = {

@@ -40,6 +40,8 @@ _LEAST_GAIN = 0.002
 _SHIFT_ROWS = 3  # Enough to measure how an edit shifts the labels' scores.
 _COARSE_ROWS = 14
 _GRADIENT_ROWS = 6
+_REPLY_ROWS = 12
+_STALE_ROUNDS, _STALE_ROUNDS_OF_REPLIES = 5, 25
 _FINALISTS = 3
 _READOUT_RIVALS = 9
 
@@ -48,7 +50,9 @@ class AutoSettings(MethodSettings):
     length_cost: float = Field(
         2.0, ge=0, description="Points of fitness that the starting prompt's length is worth."
     )
-    stale_rounds: int = Field(5, ge=1, description="Stop after this many rounds without a gain.")
+    stale_rounds: int | None = Field(
+        None, ge=1, description="Stop after this many rounds without a gain: 5, in generation 25."
+    )
     rewrites: int = Field(6, ge=1, description="Rewrites asked for in a round.")
     gradients: bool = Field(True, description="Rank deletions by a backward pass, where possible.")
     shifts: bool = Field(True, description="Forecast an edit from how it shifts label scores.")
@@ -79,6 +83,7 @@ class Auto(Method):
         whole = yield CheckBudget()
         yield from standings.begin()
         best, stale = -math.inf, 0
+        usual_limit = _STALE_ROUNDS if problem.task.labels else _STALE_ROUNDS_OF_REPLIES
         for number, play in zip(count(), self._rounds(), strict=False):
             leader = standings.leader(0.0)
             if (value := standings.value(leader, 0.0)) > best:
@@ -86,7 +91,7 @@ class Auto(Method):
             stale = 0 if value > best + _LEAST_GAIN or self.patience else stale + 1
             best = max(best, value)
             left = yield CheckBudget()
-            if stale >= self.settings.stale_rounds or left.candidates < 1:
+            if stale >= (self.settings.stale_rounds or usual_limit) or left.candidates < 1:
                 return
             progress = max(
                 number / _PATIENT_ROUNDS,
@@ -100,7 +105,7 @@ class Auto(Method):
             affordable = min(_PASS_SHARE * whole.tokens, left.tokens / 4)
             if (yield from standings.widen(self.patience, affordable)):
                 best, left = -math.inf, (yield CheckBudget())
-            parent = standings.leader(self.patience)
+            parent = self._parent(stale)
             tally = Tally(problem, [parent])
             one_pass = tally.tokens(len(standings.rows))
             most = _MOST_PASSES * tally.tokens(max(len(standings.rows), _LEAST_PASS_ROWS))
@@ -134,12 +139,18 @@ class Auto(Method):
         prompts = [applied(units, [edit]) for edit in edits]
         return [p for p in prompts if self.problem.allows(p) and not self.problem.too_long(p)]
 
+    def _parent(self, stale: int) -> Prompt:
+        """In generation a leader owes much to luck, so while it stands the next few take turns."""
+        ranked = self.standings.ranked(self.patience)
+        return ranked[0 if self.problem.task.labels else stale % min(_FINALISTS, len(ranked))]
+
     def _rounds(self) -> chain[Callable[[Prompt], Steps[None]]]:
         rewriting = [self._rewrite] if self.rewriter else []
         if self.problem.readable:
             return chain(cycle([self._restructure, *rewriting]))
         if not self.rewords:
-            return chain(cycle([self._restructure, *rewriting, self._polish]))
+            polishing = [self._polish] * (1 if self.problem.task.labels else 3)
+            return chain([self._restructure], cycle([*rewriting, *polishing, self._restructure]))
         later = [self._polish, self._end_anew, self._polish, self._restructure, *rewriting]
         return chain([self._reframe], rewriting, cycle(later))
 
@@ -168,6 +179,8 @@ class Auto(Method):
         problem = self.problem
         units = cutting.sentences(parent, problem.task.labels)
         groups = [(yield from self._drops(units)), pruning.returns(problem.start, parent)]
+        if not problem.task.labels:
+            groups.insert(0, pruning.paragraph_drops(parent, self.rng, 20))
         if self.settings.demonstrations:
             groups.append(demonstration_edits(problem, parent, self.donors, self.rng, 12))
         yield from self._race(units, _alternating(*groups), 2 * self._first_rows, combine=True)
@@ -182,6 +195,12 @@ class Auto(Method):
                 wording.mentions(problem, self._wanted_labels(parent), vocabulary, self.rng, 60),
                 wording.ending_changes(problem, Anatomy.of(parent), vocabulary, self.rng, 40),
             ]
+        elif self.settings.wording and (experience := self.standings.experience):
+            if words := experience.telling_words():
+                groups += [
+                    wording.mentions(problem, words, (), self.rng, 60),
+                    wording.ending_changes(problem, Anatomy.of(parent), words, self.rng, 60),
+                ]
         yield from self._race(units, _alternating(*groups), self._first_rows, combine=True)
 
     def _rewrite(self, parent: Prompt) -> Steps[None]:
@@ -240,6 +259,8 @@ class Auto(Method):
 
     @property
     def _first_rows(self) -> int:
+        if not self.problem.task.labels:
+            return _REPLY_ROWS
         smooth = isinstance(self.standings.fitness(0), SmoothFitness) and self.settings.shifts
         return _SHIFT_ROWS if smooth else 2 * _SHIFT_ROWS
 

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from promptshear.prompts.template import Prompt
-from promptshear.prompts.units import Units, shorten, words
+from promptshear.prompts.units import Units, blocks, shorten, words
 from promptshear.search.auto.edits import Edit, becoming
 
 _WORST_ALONE = 6
@@ -22,6 +22,14 @@ def random_drops(units: Units, rng: random.Random, count: int) -> list[Edit]:
         first = rng.randrange(len(units) - size + 1)
         edits.append(_dropping(range(first, first + size)))
     return list(dict.fromkeys(edits))
+
+
+def paragraph_drops(prompt: Prompt, rng: random.Random, count: int) -> list[Edit]:
+    """Whole paragraphs, which need not be neighbours. Half of a worked example misleads."""
+    units = blocks(prompt)
+    sizes = [rng.randint(1, len(units)) for _ in range(count if len(units) else 0)]
+    chosen = dict.fromkeys(tuple(sorted(rng.sample(range(len(units)), n))) for n in sizes)
+    return [becoming(units.without(own, units.describe(own))) for own in chosen]
 
 
 def ranked_drops(worths: Sequence[float]) -> list[Edit]:

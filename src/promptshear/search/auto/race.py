@@ -40,9 +40,7 @@ class Race:
         rivals = [p for p in made if p not in finished and problem.allows(p)]
         rivals = rivals[: int(min(most, len(rivals)))]
         to_beat = self.fitness.exact(finished[parent]) - self.standings.penalty(parent)
-        # Each race starts at another row, so that no few rows get to filter every edit.
-        offset = self.rng.randrange(len(rows))
-        order = [*range(offset, len(rows)), *range(offset)]
+        order = self.standings.order(self.rng)
         legs = _legs(first_rows, len(rows))
         for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
             rivals, cost = self._affordable(rivals, count - done, tokens / (len(legs) - leg))
@@ -50,13 +48,17 @@ class Race:
                 return
             tokens -= cost
             places = order[:count] if count < len(order) else list(range(count))
-            answers = yield Score(rivals, [rows[place] for place in places], partial=True)
+            asked = [rows[place] for place in places]
+            answers = yield Score(rivals, asked, partial=True)
+            if experience := self.standings.experience:
+                experience.note(asked, answers)
             outcomes = dict(zip(rivals, answers, strict=False))
             if count == len(order):
                 finished.update(outcomes)
                 return
             forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
-            if combine and leg == 0:
+            # What a few replies say of an edit is too noisy to add up.
+            if combine and leg == 0 and problem.task.labels:
                 ranked = sorted(forecasts, key=lambda p: -forecasts[p].value)[:_MOST_TRIED]
                 forecasts |= self._combined({made[p]: (p, outcomes[p]) for p in ranked}, places)
             hopeful = [p for p, f in forecasts.items() if f.value + f.doubt / 2 > to_beat]

@@ -1,8 +1,10 @@
 """The prompts that have been scored on all the search's rows, and how they rank."""
 
+import random
 from collections.abc import Sequence
 
 from promptshear.prompts.template import Prompt
+from promptshear.search.auto.experience import Experience
 from promptshear.search.auto.fitness import MetricFitness, SmoothFitness
 from promptshear.search.costs import Tally, rows_within
 from promptshear.search.problem import Problem
@@ -20,6 +22,7 @@ class Standings:
     ) -> None:
         self.rows = list(pool[: problem.pass_rows])
         self.outcomes: dict[Prompt, Outcomes] = {}
+        self.experience = None if problem.task.labels else Experience(problem)
         self._problem = problem
         self._pool = pool[:_MOST_ROWS]
         self._length_cost = length_cost / 100
@@ -28,6 +31,8 @@ class Standings:
     def begin(self) -> Steps[None]:
         [self._start] = yield Score([self._problem.start], self.rows)
         self.outcomes[self._problem.start] = self._start
+        if self.experience:
+            self.experience.note(self.rows, [self._start])
         for winner in self._problem.earlier[:1]:
             [self.outcomes[winner]] = yield Score([winner], self.rows)
 
@@ -48,6 +53,13 @@ class Standings:
         answers = yield Score(kept, self._pool[:count])
         self.rows, self.outcomes = list(self._pool[:count]), dict(zip(kept, answers, strict=True))
         return True
+
+    def order(self, rng: random.Random) -> list[int]:
+        """Each race starts at other rows, so that no few rows get to filter every edit."""
+        if self.experience:
+            return self.experience.order(self.rows, rng)
+        offset = rng.randrange(len(self.rows))
+        return [*range(offset, len(self.rows)), *range(offset)]
 
     def wider_scores(self) -> dict[Prompt, float]:
         if len(self.rows) <= self._problem.pass_rows:

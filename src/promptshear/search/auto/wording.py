@@ -106,11 +106,13 @@ def ending_changes(
     """Add, or swap in, one word after the row. Late places are cheapest, and matter most."""
     pieces = list(words(Prompt.of(parent.ending)).pieces)
     places = [i for i, piece in enumerate(pieces) if piece.kind == "text" and piece.text.isspace()]
+    # After an opening quotation mark, a word would be the reply's own first.
+    ends = [len(pieces)] * (1 + len(places)) * (not Prompt.of(parent.ending).closing_quote)
     edits = []
     for _ in range(count):
         word = rng.choice(rng.choice([_SMALL_WORDS, vocabulary or _SMALL_WORDS]))
         added = Part(word if word in ":,.?\n" else f" {word}")
-        first = last = rng.choice([0, *places, *[len(pieces)] * (1 + len(places))])
+        first = last = rng.choice([0, *places, *ends])
         if first in places and rng.random() < 0.3:
             last = next((place for place in places if place > first), len(pieces))
         if all(piece.kind == "text" for piece in pieces[first:last]):
