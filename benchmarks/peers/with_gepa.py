@@ -16,9 +16,7 @@ class Adapter:
         texts = [template(candidate["instruction"]).replace("{text}", r["text"]) for r in batch]
         given = list(zip(batch, self.models.classify(texts, self.labels), strict=True))
         scores = [float(row["label"] == answer) for row, answer in given]
-        return gepa.EvaluationBatch(
-            [a for _, a in given], scores, given if capture_traces else None
-        )
+        return gepa.EvaluationBatch([answer for _, answer in given], scores, given)
 
     def make_reflective_dataset(self, candidate, eval_batch, components_to_update):
         return {"instruction": [feedback(*pair) for pair in eval_batch.trajectories]}

@@ -22,8 +22,8 @@ from promptshear.models.base import (
     Usage,
     Value,
 )
+from promptshear.models.local.job import LocalJob
 from promptshear.models.local.loading import Checkpoint, best_device
-from promptshear.models.local.model import LocalJob
 
 Ids = tuple[int, ...]
 _BATCH_TOKENS = 1024

@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -122,7 +123,8 @@ def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
     cases = pairs(rows=[f"Film {number} was fine." for number in range(12)])
     expected = ask(model, cases, Complete(20))
     allowance = 300 * model.network.bytes_per_token
-    monkeypatch.setattr(decoding, "_CPU_KEY_BYTES", allowance)
+    capacity = replace(model.network.capacity, key_bytes=allowance)
+    monkeypatch.setattr(model.network, "capacity", capacity)
     kept = []
 
     class Measured(Recall):

@@ -2,6 +2,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -20,7 +21,7 @@ LABELS = ["good", "bad"]
 def test_running_out_of_memory_names_the_fix_and_breaks_nothing(tiny_causal, monkeypatch, lanes):
     model = engine(tiny_causal)
     monkeypatch.setattr(network_module, "lane_count", lambda _: lanes)
-    monkeypatch.setattr(model.network, "chunk_tokens", 32)
+    monkeypatch.setattr(model.network, "capacity", replace(model.network.capacity, tokens=32))
     before = probabilities(model, pairs(), LABELS)
     second_layer = model.network.model.base_model.h[1]
     with (

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from promptshear.models.local import network as network_module
+from promptshear.models.local.capacity import Capacity
 from promptshear.models.local.forest import lay_side_by_side, merge
 from promptshear.models.local.mixing import mix
 from tests.models.local.plain import Plain, engine
@@ -49,8 +50,8 @@ def test_chunks_and_lanes_change_no_logit(request, monkeypatch, fixture):
     plain = Plain(name, masked=network.masked)
     for seed in range(10):
         chance = np.random.default_rng(seed)
-        monkeypatch.setattr(network, "chunk_tokens", int(chance.choice([32, 64, 96, 512])))
-        monkeypatch.setattr(network_module, "_CHUNK_LOGITS", chance.choice([1, 3, 99]) * 40)
+        tokens, logits = int(chance.choice([32, 64, 96, 512])), chance.choice([1, 3, 99]) * 40
+        monkeypatch.setattr(network, "capacity", Capacity(tokens, logits, key_bytes=0))
         monkeypatch.setattr(network_module, "lane_count", lambda _, seed=seed: 1 + seed % 2)
         sequences = branching_sequences(chance)
         forest, paths = lay_side_by_side(sequences) if network.masked else merge(sequences)[:2]

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from promptshear.models.base import Precision, Query, Value
 from promptshear.models.cluster.pool import Pool
+from promptshear.models.local.job import LocalJob
 from promptshear.models.local.loading import Checkpoint
-from promptshear.models.local.model import LocalJob, LocalModel
+from promptshear.models.local.model import LocalModel
 
 
 class ClusterModel(LocalModel):

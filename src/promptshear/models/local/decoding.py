@@ -16,7 +16,6 @@ from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.network import Network
 from promptshear.models.local.recall import GROWTH, Recall
 
-_CPU_KEY_BYTES = 2**30  # For the waves in flight, were every reply to reach its limit.
 _MOST_DRAFTS = 512
 _LEAST_DRAFTS_FOR_A_LANE = 64  # Below this, reading the weights costs more than the arithmetic.
 
@@ -36,7 +35,7 @@ def write(network: Network, scribe: Scribe, drafts: Sequence[Draft]) -> None:
     lanes = lane_count(network.device)
     wave_lanes = lanes if len(fast) >= lanes * _LEAST_DRAFTS_FOR_A_LANE else 1
     rounds = -(-len(fast) // (wave_lanes * _MOST_DRAFTS))
-    allowed = _key_bytes(network.device) / network.bytes_per_token / wave_lanes
+    allowed = network.capacity.key_bytes / network.bytes_per_token / wave_lanes
     waves = _waves(fast, -(-len(fast) // (wave_lanes * rounds)), allowed)
     work = (partial(_write_wave, network, scribe, wave, lanes // wave_lanes) for wave in waves)
     list(in_lanes(work, wave_lanes))
@@ -64,10 +63,6 @@ def _waves(drafts: Sequence[Draft], most: int, allowed: float) -> Iterator[list[
             wave.append(draft)
             longest_shared, longest_own, most_written = sizes
     yield wave
-
-
-def _key_bytes(device: torch.device) -> float:
-    return torch.cuda.mem_get_info(device)[0] / 3 if device.type == "cuda" else _CPU_KEY_BYTES
 
 
 @torch.inference_mode()

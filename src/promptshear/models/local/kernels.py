@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -60,9 +61,12 @@ class PackedLinear(nn.Module):
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_TOKENS)
         self.bias = bias
         self.activation = _IDENTITY
+        self.stand_in: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.requires_grad:
+            if self.stand_in:
+                return self.stand_in(inputs)
             return self.multiply(inputs, self.activation)
         outputs = _Differentiable.apply(inputs, self)
         return outputs if self.activation == _IDENTITY else _ACTIVATIONS[self.activation](outputs)

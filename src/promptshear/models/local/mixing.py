@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 # Sums of weights in this range leave room for the values that they multiply.
 _SAFE_TOTALS = (2.0**-90, 2.0**100)
@@ -14,18 +14,22 @@ def mix(
     """Returns (all tokens, heads, width). A narrow `mask` is added to the last keys' scores."""
     scale = scale or query.shape[-1] ** -0.5
     if query.device.type != "cpu" or query.dtype != torch.bfloat16:
-        if mask is not None and mask.shape[-1] < key.shape[2]:
-            mask = torch.nn.functional.pad(mask, (key.shape[2] - mask.shape[-1], 0))
-        mixed = scaled_dot_product_attention(
-            query, key, value, mask, scale=scale, enable_gqa=query.shape[1] != key.shape[1]
-        )
+        way = _fused
     else:
         # Torch's fused kernel does not use oneDNN's bfloat16 products, and is half as fast.
-        grouped = query.unflatten(1, (key.shape[1], -1))
-        mask = None if mask is None else mask[:, None]
         way = _without_maximum if torch.is_inference_mode_enabled() else _by_softmax
-        mixed = way(grouped, key, value, mask, scale).flatten(1, 2)
-    return mixed.transpose(1, 2).flatten(0, 1)
+    grouped = query.unflatten(1, (key.shape[1], -1))
+    mixed = way(grouped, key, value, None if mask is None else mask[:, None], scale)
+    return mixed.flatten(1, 2).transpose(1, 2).flatten(0, 1)
+
+
+def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    """Heads that share keys go in as one longer head, which every masked CUDA kernel takes."""
+    if mask is not None:
+        mask = pad(mask, (key.shape[2] - mask.shape[-1], 0))
+        mask = mask.expand(-1, -1, *query.shape[2:4], -1).flatten(2, 3)
+    mixed = scaled_dot_product_attention(query.flatten(2, 3), key, value, mask, scale=scale)
+    return mixed.unflatten(2, query.shape[2:4])
 
 
 def _by_softmax(

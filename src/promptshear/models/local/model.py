@@ -1,7 +1,7 @@
 """A Hugging Face model as a back end."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from typing import cast
@@ -10,12 +10,11 @@ import numpy as np
 import torch
 import transformers
 
-from promptshear.errors import ContextOverflowError, RunStoppedError, UsageError
+from promptshear.errors import ContextOverflowError, UsageError
 from promptshear.models.base import (
     Attribute,
     Chat,
     Complete,
-    Delivery,
     LikelyWords,
     MeanState,
     ModelInfo,
@@ -25,14 +24,15 @@ from promptshear.models.base import (
     ScoreLabels,
     ScoreText,
     Usage,
-    Value,
 )
 from promptshear.models.local.attribution import attribute
 from promptshear.models.local.decoding import write
 from promptshear.models.local.drafts import Draft, Scribe
 from promptshear.models.local.encoding import Encoder
 from promptshear.models.local.forest import Ints, merge
-from promptshear.models.local.kernels import bfloat16_is_fast
+from promptshear.models.local.int8 import SAMPLE, Screen
+from promptshear.models.local.job import LocalJob
+from promptshear.models.local.kernels import bfloat16_is_fast, can_pack
 from promptshear.models.local.loading import Checkpoint, best_device
 from promptshear.models.local.network import Network
 from promptshear.models.local.reading import Reading, plan_reading
@@ -43,33 +43,6 @@ from promptshear.prompts.template import Span
 _READING = (ScoreLabels, LikelyWords, Attribute)
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
 _FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
-
-
-@dataclass(frozen=True)
-class LocalJob:
-    limit: Usage
-    compute: Callable[[], Sequence[Value]]
-    # Tokens, once computed. `limit` counts each reply at its longest.
-    written: Callable[[], int] = lambda: 0
-
-    @property
-    def expected(self) -> Usage:
-        return self._with_output(self.limit.output_tokens // 2)
-
-    def _with_output(self, tokens: int) -> Usage:
-        return Usage(self.limit.tokens - self.limit.output_tokens + tokens, tokens)
-
-    def run(self) -> Iterator[Delivery]:
-        try:
-            values = self.compute()
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
-                raise
-            raise RunStoppedError(
-                "The model ran out of memory. Free some, or choose a smaller model or "
-                "--dtype bfloat16."
-            ) from error
-        yield Delivery(dict(enumerate(values)), self._with_output(self.written()))
 
 
 def default_precisions() -> tuple[Precision, Precision]:
@@ -117,6 +90,15 @@ class LocalModel:
     def release(self) -> None:
         """Free the weights; they load again if needed."""
         vars(self).pop("network", None)
+        vars(self).pop("screen", None)
+
+    @property
+    def can_screen(self) -> bool:
+        return self.info.precision == "bfloat16" and can_pack(self._device, torch.bfloat16)
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.network, np.array(self.encoder.ids(SAMPLE)))
 
     def split(self, text: str) -> list[str]:
         return self.encoder.split(text)
@@ -128,6 +110,16 @@ class LocalModel:
         return self.encoder.is_plain(text)
 
     def prepare(self, queries: Sequence[Query]) -> LocalJob:
+        return replace(self._job(queries), shrink=self._shrink)
+
+    def _shrink(self) -> bool:
+        """Smaller passes cannot help weights that do not fit."""
+        if "network" not in vars(self) or not (halved := self.network.capacity.halved()):
+            return False
+        self.network.capacity = halved
+        return True
+
+    def _job(self, queries: Sequence[Query]) -> LocalJob:
         chats = [query.chat for query in queries]
         questions = [query.question for query in queries]
         match questions[0] if type(questions[0]) in self.info.questions else None:
@@ -175,6 +167,7 @@ class LocalModel:
             drafts.append(Draft(context, groups.setdefault(head, len(groups)), question, limit))
 
         def compute() -> list[Reply]:
+            drafts[:] = [replace(draft, written=[], reply=None) for draft in drafts]
             write(self.network, Scribe(self.encoder.tokenizer, self.network.end_tokens), drafts)
             return [cast(Reply, draft.reply) for draft in drafts]
 

@@ -14,15 +14,14 @@ from transformers import GenerationConfig
 from promptshear.models.local import attention, kernels
 from promptshear.models.local.adapting import adapt
 from promptshear.models.local.attention import SequenceChunk, TreeChunk
+from promptshear.models.local.capacity import Capacity
 from promptshear.models.local.forest import Forest, Ints, lay_side_by_side, merge
 from promptshear.models.local.head import Head, read_positions
 from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.loading import Checkpoint
 
 Keys = list[tuple[Tensor, Tensor]]  # And values, for each layer: (nodes, heads, width).
-_CHUNK_TOKENS = {"cpu": 384, "cuda": 8192}
 _SIZE_STEP = 32
-_CHUNK_LOGITS = 2**25
 _WINDOW_SETTINGS = ("sliding_window", "attention_chunk_size", "window_size", "local_attention")
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 
@@ -32,12 +31,12 @@ class Network:
         self.masked = checkpoint.masked
         self.device = device
         self.dtype = dtype
-        self.chunk_tokens = _CHUNK_TOKENS.get(device.type, 2048)
         self.fast_length = 0.0  # Longer sequences take the plain path.
         self._windows: list[int | None] = []
         # The head keeps the precision it was saved in, so the model is narrowed after loading.
         saved_wide = checkpoint.config.dtype in (None, torch.float32)
         self.model: Any = checkpoint.load(torch.float32 if saved_wide else dtype, device)
+        self.capacity = Capacity.of(device, checkpoint.config.get_text_config().hidden_size)
         self._stock_attention = self.model.config._attn_implementation
         self.vocabulary = len(self.model.get_output_embeddings().weight)
         self.head: Head | None = None
@@ -61,7 +60,8 @@ class Network:
             yield from self._plain(forest, reads, columns)
             return
         lanes = lanes or lane_count(self.device)
-        most_reads = max(1, _CHUNK_LOGITS // (self.vocabulary if columns is None else len(columns)))
+        width = self.vocabulary if columns is None else len(columns)
+        most_reads = max(1, self.capacity.logits // width)
         self.use_attention(attention.NAME)
         passes = in_lanes(self._passes(forest, reads, most_reads, lanes), lanes)
         yield from ((own, logits) for own, logits in passes if len(own))
@@ -90,7 +90,7 @@ class Network:
         records: list[Keys] | None = None,
     ) -> Iterator[Callable[[], tuple[Ints, Tensor]]]:
         # Equal chunks, as many for each lane, finish together.
-        rounds = math.ceil(len(forest) / (self.chunk_tokens * lanes))
+        rounds = math.ceil(len(forest) / (self.capacity.tokens * lanes))
         size = math.ceil(len(forest) / (rounds * lanes * _SIZE_STEP)) * _SIZE_STEP
         chunk, start = None, 0
         while start < len(forest):

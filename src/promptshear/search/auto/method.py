@@ -195,12 +195,12 @@ class Auto(Method):
                 wording.mentions(problem, self._wanted_labels(parent), vocabulary, self.rng, 60),
                 wording.ending_changes(problem, Anatomy.of(parent), vocabulary, self.rng, 40),
             ]
-        elif self.settings.wording and (experience := self.standings.experience):
-            if words := experience.telling_words():
-                groups += [
-                    wording.mentions(problem, words, (), self.rng, 60),
-                    wording.ending_changes(problem, Anatomy.of(parent), words, self.rng, 60),
-                ]
+        experience = self.standings.experience if self.settings.wording else None
+        if experience and (words := experience.telling_words()):
+            groups += [
+                wording.mentions(problem, words, (), self.rng, 60),
+                wording.ending_changes(problem, Anatomy.of(parent), words, self.rng, 60),
+            ]
         yield from self._race(units, _alternating(*groups), self._first_rows, combine=True)
 
     def _rewrite(self, parent: Prompt) -> Steps[None]:
