@@ -5,17 +5,15 @@ python -m benchmarks.scoring --vllm path/to/vllm-environment/bin/python
 
 import argparse
 import json
-import time
 
 import numpy as np
 import torch
 from scipy.special import softmax
 
+from benchmarks.arithmetic import flop_per_token, matrix_rate
 from benchmarks.data import LABEL_WORDS, rows, starting_prompt
 from benchmarks.peers import harness
 from benchmarks.peers.mutants import generation
-from promptshear.models.local.kernels import PackedLinear
-from promptshear.models.local.loading import Checkpoint
 
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 TASKS = ["sst2", "agnews"]
@@ -33,29 +31,6 @@ def batch(model, task, number=0, candidates=CANDIDATES):
     }
 
 
-def matmul_rate():
-    """The best FLOP/s of a large bfloat16 product with packed weights."""
-    inputs = torch.randn(1024, 768, dtype=torch.bfloat16)
-    layer = PackedLinear(torch.randn(3072, 768, dtype=torch.bfloat16), None)
-    seconds = []
-    for _ in range(200):
-        start = time.perf_counter()
-        layer(inputs)
-        seconds.append(time.perf_counter() - start)
-    return 2 * 1024 * 768 * 3072 / min(seconds)
-
-
-def flop_per_token(model):
-    """In the layers' linear maps alone; the last feed-forward block runs only where it is read."""
-    network = Checkpoint.find(model).load(torch.float32, torch.device("cpu")).base_model
-    (layers,) = (part for part in network.children() if isinstance(part, torch.nn.ModuleList))
-
-    def weights(module):
-        return sum(p.numel() for p in module.parameters() if p.dim() == 2)
-
-    return 2 * (weights(layers) - weights(layers[-1].mlp))
-
-
 def agreement(answers, others):
     first, second = (softmax(np.array(a[: len(others)]), axis=1) for a in (answers, others))
     same = np.mean(first.argmax(1) == second.argmax(1))
@@ -64,16 +39,16 @@ def agreement(answers, others):
 
 
 def compare(model, arguments, rate):
-    batches = [batch(model, TASKS[0], number=1, candidates=8)]
-    batches += [batch(model, task) for task in TASKS]
-    job = {"model": model, "precision": "bfloat16", "batches": batches}
+    warm_up = batch(model, TASKS[0], number=1, candidates=8)
+    batches = [batch(model, task) for task in TASKS]
+    job = {"model": model, "precision": "bfloat16", "warm_up": warm_up, "batches": batches}
     ours = harness.run("with_promptshear", job)
     vllm = harness.run("with_vllm", job | {"settings": arguments.vllm_settings}, arguments.vllm)
-    few = [
-        b | {"prompts": b["prompts"][: REFERENCE_CANDIDATES if i else 1]}
-        for i, b in enumerate(batches)
-    ]
-    plain = harness.run("with_transformers", job | {"precision": "float32", "batches": few})
+    few = {
+        "warm_up": warm_up | {"prompts": warm_up["prompts"][:1]},
+        "batches": [b | {"prompts": b["prompts"][:REFERENCE_CANDIDATES]} for b in batches],
+    }
+    plain = harness.run("with_transformers", job | few | {"precision": "float32"})
     flop = flop_per_token(model)
     for task, own, peer, reference in zip(TASKS, ours, vllm, plain, strict=True):
         seconds, speed = own["seconds"], own["tokens"] / own["seconds"]
@@ -98,7 +73,7 @@ def main():
     parser.add_argument("--vllm-settings", type=json.loads, default={}, help="JSON for vllm.LLM")
     parser.add_argument("--models", nargs="+", default=MODELS)
     arguments = parser.parse_args()
-    rate = matmul_rate()
+    rate = matrix_rate(torch.device("cpu"))
     print(f"bfloat16 matmul: {rate / 1e9:.0f} GFLOP/s on {torch.get_num_threads()} threads")
     for model in arguments.models:
         compare(model, arguments, rate)

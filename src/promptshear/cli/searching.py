@@ -86,6 +86,9 @@ def optimize(
     ] = None,
     budget: o.Budget = None,
     dtype: o.Dtype = None,
+    screening: Annotated[
+        Text, option("--screening", "int8|none", "Score candidates roughly, and finalists exactly.")
+    ] = None,
     workers: Annotated[
         int | None, option("--workers", "N", "Copies of a local model, each in a Ray actor.")
     ] = None,

@@ -63,6 +63,14 @@ class Backend:
         dialect, usage = probe(self.search.info.name, self.server, chats, labels)
         return Backend.open(self.search.info.name, self.server, dialect), usage
 
+    def screening(self) -> Model | None:
+        """The search's model in int8, where that is faster."""
+        if self.server:
+            return None
+        from promptshear.models.local.screening import ScreeningModel
+
+        return ScreeningModel.of(self.search)
+
     @property
     def identity(self) -> str:
         return self.search.info.identity

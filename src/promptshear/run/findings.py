@@ -150,6 +150,7 @@ def _model(bench: Workbench) -> ModelRecord:
         name=info.name,
         identity=info.identity,
         search_precision=bench.target.search.info.precision,
+        screened=bench.spec.screening,
         final_precision=info.precision,
         length_unit=info.length_unit,
         chat=info.chat,

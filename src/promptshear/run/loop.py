@@ -44,7 +44,7 @@ class Phase:
         self._watcher = watcher
         self._planner = Planner(bench)
         self._winners = [result.best.template for result in reversed(earlier)]
-        self._evaluator = Evaluator(store, bench.models(), budget, len(earlier))
+        self._evaluator = Evaluator(store, bench.screening_models(), budget, len(earlier))
         if not earlier:
             self._evaluator.charge(bench.spec.probing)
             files.write_prompt(store.folder, bench.start.text)
@@ -72,15 +72,17 @@ class Phase:
             driver.drive(method.search())
 
         self._begin("Selecting", stages.selection)
+        self._evaluator.models = self._bench.models()
         finalists = [*self._winners, *method.finalists()]
         spec = self._bench.spec
         rows = self._unquoted(spec.validation or spec.search, finalists)[: stages.validation_rows]
         outcomes = driver.drive(score_finalists(self._problem, finalists, rows))
         scores = {prompt: task.score(own) for prompt, own in outcomes.items()}
         tolerance = spec.settings.tolerance
+        wider = {} if spec.selects_afresh else method.wider_scores()
         best = choose(
             self._problem,
-            on_more_rows(self._problem, scores, {} if spec.validation else method.wider_scores()),
+            on_more_rows(self._problem, scores, wider),
             method.default_tolerance if tolerance is None else tolerance,
         )
         files.write_prompt(self._store.folder, best.text)

@@ -99,7 +99,7 @@ class Planner:
         one = rows * row_tokens / tokens
         # On the search's own rows, much of what selection asks has been answered already.
         method = METHODS[spec.settings.method]
-        selection = max(method.selection_share, (4 if spec.validation else 1) * one)
+        selection = max(method.selection_share, (4 if spec.selects_afresh else 1) * one)
         selection = min(selection, _MOST_SELECTION_SHARE)
         readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if self.bench.has_readout else 0.0
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]

@@ -88,6 +88,7 @@ class ModelRecord(BaseModel):
     name: str
     identity: str
     search_precision: str
+    screened: bool = False  # Candidates were scored in int8, and the finalists again exactly.
     final_precision: str
     length_unit: str
     chat: bool

@@ -172,6 +172,7 @@ class Settings(TaskSettings):
     rewriter_key_env: str | None = None
     rewriter_prices: Prices | None = None
     budget: str | None = None
+    screening: Literal["int8", "none"] | None = None
     workers: int = Field(1, ge=1)
     ray_address: str | None = None
     report_rows: bool = True

@@ -49,10 +49,16 @@ class Spec(BaseModel):
     sources: dict[str, SourceFile]
     notes: list[str]
     precisions: tuple[Precision | None, Precision | None]  # For the search, and for final figures.
+    screening: bool = False  # In int8, until the finalists are known.
     identities: dict[str, str] = {}  # By role.
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
     data_rows: int | None = None  # How many of `table` are DATA's.
+
+    @property
+    def selects_afresh(self) -> bool:
+        """Whether selection has no use for the search's own scores."""
+        return bool(self.validation) or self.screening
 
     def without_long_rows(self, places: Collection[int]) -> "Spec":
         """Leave out, and count, the rows at these places in `table` followed by `test`."""

@@ -76,11 +76,22 @@ class Workbench:
             "precisions": self.spec.precisions
             if target.server
             else cast(tuple[Precision, Precision], precisions),
+            "screening": self._screens(),
             "identities": {role: backend.identity for role, backend in backends.items()},
             "dialects": {role: b.dialect for role, b in backends.items() if b.dialect},
             "probing": usage,
         }
         return Workbench(self.spec.model_copy(update=fixed), backends)
+
+    def _screens(self) -> bool:
+        settings = self.spec.settings
+        possible = bool(self.task.labels and self.target.screening())
+        if settings.screening == "int8" and not possible:
+            raise UsageError(
+                "--screening int8 is for classification with a local causal model in bfloat16, in "
+                "one process, on a CPU with AVX-512 BF16. Leave it out."
+            )
+        return settings.screening == "int8"
 
     def probing_limit(self) -> Usage:
         return sum(
@@ -111,6 +122,10 @@ class Workbench:
 
     def models(self, *, final: bool = False) -> dict[Role, Model]:
         return {role: b.final if final else b.search for role, b in self.backends.items()}
+
+    def screening_models(self) -> dict[Role, Model]:
+        rough = self.target.screening() if self.spec.screening else None
+        return {**self.models(), "target": rough or self.target.search}
 
     @cached_property
     def task(self) -> Task:

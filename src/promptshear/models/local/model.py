@@ -94,7 +94,8 @@ class LocalModel:
 
     @property
     def can_screen(self) -> bool:
-        return self.info.precision == "bfloat16" and can_pack(self._device, torch.bfloat16)
+        narrow = self.info.precision == "bfloat16" and can_pack(self._device, torch.bfloat16)
+        return narrow and not self.info.masked
 
     @cached_property
     def screen(self) -> Screen:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from promptshear.models.base import Query, ScoreLabels, Value
+from promptshear.models.base import Model, Query, ScoreLabels, Value
 from promptshear.models.local.job import LocalJob
 from promptshear.models.local.model import LocalModel
 
@@ -14,6 +14,10 @@ class ScreeningModel:
     def __init__(self, exact: LocalModel) -> None:
         self._exact = exact
         self.info = replace(exact.info, identity=f"{exact.info.identity} int8")
+
+    @classmethod
+    def of(cls, model: Model) -> "ScreeningModel | None":
+        return cls(model) if type(model) is LocalModel and model.can_screen else None
 
     def split(self, text: str) -> list[str]:
         return self._exact.split(text)
