@@ -38,7 +38,9 @@ def load(job):
 
     def score(sequences, labels):
         llama.llama_memory_clear(llama.llama_get_memory(context), False)
-        shared, tokens.n_tokens, reads = len(os.path.commonprefix(sequences)), 0, []
+        variety = [len(set(column)) for column in zip(*sequences, strict=False)]
+        shared = next(place for place, kinds in enumerate(variety) if kinds > 1)
+        tokens.n_tokens, reads = 0, []
         for position in range(shared):
             add(sequences[0][position], position, range(len(sequences)))
         for number, ids in enumerate(sequences):
