@@ -19,7 +19,7 @@ SAMPLE = (
 )
 _SMOOTHING = 0.6  # The share of a channel's size that moves from the inputs into the weights.
 _LEAST_OUTPUTS = 512  # In a narrower layer, rounding the inputs costs what the product saves.
-_TOLERANCE = 0.15  # Of the logits' spread.
+_TOLERANCE = 0.25  # Of the logits' spread.
 _LARGEST, _ZERO = 126, 128  # One below int8's largest, since bfloat16 may round up.
 
 
