@@ -51,7 +51,7 @@ def peer_results(engine, tasks, tests, python, folder):
     for result, rows in zip(results, tests, strict=True):
         if "score" not in result:
             tested = promptshear.evaluate(
-                rows, MODELS["target"], prompt=result["prompt"], dtype="bfloat16"
+                rows, model=MODELS["target"], prompt=result["prompt"], dtype="bfloat16"
             )
             length = len(tokenizer.encode(result["prompt"].replace("{text}", "")))
             result |= {"score": tested.score, "length": length}

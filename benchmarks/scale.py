@@ -21,7 +21,7 @@ def measured(*arguments):
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, status, usage = os.wait4(subprocess.Popen([*COMMAND, *arguments], **silent).pid, 0)
     assert status == 0, arguments
-    return f"{time.monotonic() - began:.0f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    return f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
 
 
 def main():
