@@ -12,7 +12,7 @@ from benchmarks.peers.harness import serve, texts
 
 CONTEXT = 4096
 # The fastest of those tried.
-SETTINGS = {"n_ubatch": 512, "flash_attn_type": 0, "kv_unified": True, "n_seq_max": 32}
+SETTINGS = {"n_ubatch": 256, "flash_attn_type": 1, "kv_unified": True, "n_seq_max": 32}
 
 
 def load(job):

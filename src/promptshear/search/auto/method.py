@@ -140,9 +140,10 @@ class Auto(Method):
         return [p for p in prompts if self.problem.allows(p) and not self.problem.too_long(p)]
 
     def _parent(self, stale: int) -> Prompt:
-        """In generation a leader owes much to luck, so while it stands the next few take turns."""
-        ranked = self.standings.ranked(self.patience)
-        return ranked[0 if self.problem.task.labels else stale % min(_FINALISTS, len(ranked))]
+        """In generation a leader is often a dead end, so while it stands others get turns."""
+        if self.problem.task.labels or stale % 3 == 0:
+            return self.standings.leader(self.patience)
+        return self.standings.challenger(self.rng)
 
     def _rounds(self) -> chain[Callable[[Prompt], Steps[None]]]:
         rewriting = [self._rewrite] if self.rewriter else []

@@ -14,6 +14,7 @@ from promptshear.tasks.base import Outcomes
 _MOST_ROWS = 500
 _WORTHWHILE_WIDENING = 1.5
 _LEAST_LENGTH_UNIT = 40
+_CHALLENGERS = 2
 
 
 class Standings:
@@ -76,6 +77,17 @@ class Standings:
 
     def leader(self, patience: float) -> Prompt:
         return self.ranked(patience)[0]
+
+    def challenger(self, rng: random.Random) -> Prompt:
+        """One of the few that best combine a high score with rows that the leader fails."""
+        ranked = self.ranked(0.0)
+        led = self.outcomes[ranked[0]].values
+
+        def promise(prompt: Prompt) -> float:
+            own = self.outcomes[prompt].values
+            return float(own.mean() + (own - led).clip(min=0).mean())
+
+        return rng.choice(sorted(ranked[1:] or ranked, key=promise)[-_CHALLENGERS:])
 
     def value(self, prompt: Prompt, patience: float) -> float:
         """Selection refuses what scores below the start, so falling short of it counts double."""

@@ -1,6 +1,7 @@
 """The joint score of style transfer: content times style times fluency, for each sentence."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Self, cast
 
@@ -11,6 +12,7 @@ from promptshear.prompts.template import Span
 from promptshear.tasks.base import Ask, Role
 from promptshear.tasks.metrics.base import Case, Metric, Text
 
+_WORD = re.compile(r"\w+")
 # BERTScore's own layer for each model, and the F1 that unrelated sentences get there.
 _BERT_SCORE = {"roberta-large": (17, 0.83122575), "roberta-base": (10, 0.814463)}
 
@@ -54,7 +56,7 @@ class StyleTransfer(Metric):
         if self.perplexity_ratio:
             fluency = [_about(text, Surprise()) for text in (case.output, case.source)]
         return {
-            "style": [_about(case.output, Classify(target))],
+            "style": [_about(_styled(case), Classify(target))],
             "fluency": fluency,
             "content": [_about(case.output, Resemble(case.source, self._bert_score[0]))],
         }
@@ -86,6 +88,12 @@ class StyleTransfer(Metric):
         layer, baseline = _BERT_SCORE.get(self.content_model.rpartition("/")[2], (None, 0.0))
         given = self.content_baseline
         return self.content_layer or layer, baseline if given is None else given
+
+
+def _styled(case: Case) -> str:
+    """The text whose style counts. Words tacked on to an unchanged input fool a classifier."""
+    source, output = (_WORD.findall(text.casefold()) for text in (case.source, case.output))
+    return case.source if source and output[: len(source)] == source else case.output
 
 
 def _about(text: str, question: Question) -> Query:
