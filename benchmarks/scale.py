@@ -21,7 +21,7 @@ def measured(*arguments):
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, status, usage = os.wait4(subprocess.Popen([*COMMAND, *arguments], **silent).pid, 0)
     assert status == 0, arguments
-    return f"{time.monotonic() - began:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+    return time.monotonic() - began, usage.ru_maxrss * 1024 / 1e9
 
 
 def main():
@@ -38,7 +38,8 @@ def main():
             options = ["--model", model, "--prompt", root / "prompt.txt", "--out", run]
             searching = measured("optimize", data, *options, "--budget", "100k-tokens")
             predicting = measured("predict", run, data, "--use", "start")
-            lines.append([f"{rows:,}", f"{tokens:,}", searching, predicting])
+            cells = [f"{seconds:.0f} s, {gb:.2f} GB" for seconds, gb in (searching, predicting)]
+            lines.append([f"{rows:,}", f"{tokens:,}", *cells])
     print_table(["Rows", "Prompt tokens", "`optimize`", "`predict`"], lines)
 
 

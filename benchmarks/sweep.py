@@ -1,22 +1,22 @@
 """Where the time goes, on made-up jobs of every shape that no setting was tuned to.
 
-python -m benchmarks.sweep [--profile] [JOB ...]
+python -m benchmarks.sweep [JOB ...]
 """
 
 import argparse
-import cProfile
 import random
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
+
+import numpy as np
 
 import promptshear
 from benchmarks.runner import GPT2, print_table
 from benchmarks.scale import measured
 from promptshear.models.local.job import LocalJob
-from promptshear.models.local.network import Network
+from promptshear.run.progress import Watcher
 from tests.jobs import write_csv
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,58 +52,57 @@ JOBS = {
 }
 
 
-@contextmanager
-def timing(owner, method):
-    """Yields a list of the seconds that each call takes."""
-    original, seconds = getattr(owner, method), []
+class Clock(Watcher):
+    """Notes when each stage begins, and how long the model had computed by then."""
 
-    def timed(*arguments):
-        began = time.perf_counter()
-        try:
-            return original(*arguments)
-        finally:
-            seconds.append(time.perf_counter() - began)
+    def __init__(self):
+        self.computed, self.stages = 0.0, {}
 
-    with patch.object(owner, method, timed):
-        yield seconds
+    def update(self, status):
+        self.stages.setdefault(status.stage, (time.perf_counter(), self.computed))
+
+    def timing_the_model(self):
+        attempt = LocalJob._attempt
+
+        def timed(job):
+            began = time.perf_counter()
+            values = attempt(job)
+            self.computed += time.perf_counter() - began
+            return values
+
+        return patch.object(LocalJob, "_attempt", timed)
 
 
-def sweep(name, folder, profile):
+def sweep(name, folder):
     rows, model, options = JOBS[name]
-    data, run = write_csv(folder / "rows.csv", rows), folder / name
-    began, profiler = time.perf_counter(), cProfile.Profile()
-    if profile:
-        profiler.enable()
-    with timing(LocalJob, "_attempt") as computing, timing(Network, "__init__") as loading:
-        result = promptshear.optimize(
-            data, model, out=run, budget="60k-tokens", dtype="bfloat16", **options
-        )
+    data, run, clock = write_csv(folder / "rows.csv", rows), folder / name, Clock()
+    options = options | {"out": run, "budget": "60k-tokens", "dtype": "bfloat16"}
+    began = time.perf_counter()
+    with clock.timing_the_model():
+        promptshear.optimize(data, model, watcher=clock, **options)
     whole = time.perf_counter() - began
-    if profile:
-        profiler.dump_stats(f"{name}.prof")
-    write_csv(data.with_name("new.csv"), rows[:20])
+    searching, computing = np.subtract(clock.stages["Selecting"], clock.stages["Searching"])
+    new = write_csv(folder / "new.csv", rows[:20])
+    commands = [("resume", run), ("report", run), ("predict", run, new)]
     return [
         name,
-        f"{whole:.1f} s",
-        f"{sum(loading):.1f} s",
-        f"{result.spent.tokens / result.spent.seconds:,.0f}",
-        f"{1 - sum(computing) / whole:.1%}",
-        *(measured(command, run) for command in ("resume", "report")),
-        measured("predict", run, data.with_name("new.csv")),
+        whole,
+        f"{1 - clock.computed / whole:.0%}",
+        f"{1 - computing / searching:.1%}",
+        *(measured(*command)[0] for command in commands),
     ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", default=list(JOBS), help=", ".join(JOBS))
-    parser.add_argument("--profile", action="store_true", help="write JOB.prof")
     arguments = parser.parse_args()
-    print("--help:", measured("--help"))
+    print(f"--help: {measured('--help')[0]:.2f} s")
     # The first run in a process pays for imports.
     promptshear.evaluate(tickets(2, 2), model=GPT2, prompt="{text}")
     with tempfile.TemporaryDirectory() as folder:
-        lines = [sweep(name, Path(folder), arguments.profile) for name in arguments.jobs]
-    header = ["Job", "`optimize`", "Loading", "Tokens/s", "Outside the model"]
+        lines = [sweep(name, Path(folder)) for name in arguments.jobs]
+    header = ["Job", "`optimize`", "Outside the model", "The same, in the search"]
     print_table([*header, "`resume`", "`report`", "`predict`"], lines)
 
 

@@ -77,3 +77,15 @@ def test_a_language_model_finds_fluent_what_is_not_far_less_likely_than_the_inpu
 
     cases = [Case(output, {}, SOURCE) for output in ("near", "far")]
     assert StyleTransfer(**SMALL_SCORERS).scores(cases, ask) == [1, 0]
+
+
+def test_words_tacked_on_to_an_unchanged_input_earn_no_style():
+    def ask(role, queries):
+        return [
+            np.array([1 if role != "style" or "positive" in q.chat[0].text else -1])
+            for q in queries
+        ]
+
+    outputs = [f"{SOURCE} Here is a positive one:", f"{SOURCE[:-1].upper()}, positive", "positive!"]
+    cases = [Case(output, {}, SOURCE) for output in outputs]
+    assert StyleTransfer(target="positive").scores(cases, ask) == [0, 0, 1]

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -29,6 +29,7 @@ class Encoder:
         self._backend: Tokenizer = tokenizer.backend_tokenizer
         self._backend.no_truncation()
         self._backend.no_padding()
+        self.length = lru_cache(4096)(lambda text: len(self.ids(text)))
         added = self._backend.get_added_tokens_decoder()
         self._special_ids = {token.content: i for i, token in added.items() if token.special}
         longest_first = sorted(self._special_ids, key=len, reverse=True)

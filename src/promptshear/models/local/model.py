@@ -105,7 +105,7 @@ class LocalModel:
         return self.encoder.split(text)
 
     def length(self, text: str) -> int:
-        return len(self.encoder.ids(text))
+        return self.encoder.length(text)
 
     def is_plain(self, text: str) -> bool:
         return self.encoder.is_plain(text)

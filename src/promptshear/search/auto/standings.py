@@ -28,6 +28,7 @@ class Standings:
         self._pool = pool[:_MOST_ROWS]
         self._length_cost = length_cost / 100
         self._shifts = shifts
+        self._values: dict[tuple[Prompt, float, int], float] = {}
 
     def begin(self) -> Steps[None]:
         [self._start] = yield Score([self._problem.start], self.rows)
@@ -90,6 +91,12 @@ class Standings:
         return rng.choice(sorted(ranked[1:] or ranked, key=promise)[-_CHALLENGERS:])
 
     def value(self, prompt: Prompt, patience: float) -> float:
+        key = prompt, patience, len(self.rows)
+        if key not in self._values:
+            self._values[key] = self._value(prompt, patience)
+        return self._values[key]
+
+    def _value(self, prompt: Prompt, patience: float) -> float:
         """Selection refuses what scores below the start, so falling short of it counts double."""
         task, outcomes = self._problem.task, self.outcomes[prompt]
         shortfall = task.score(self._start) - task.score(outcomes[: len(self._start)])

@@ -107,7 +107,8 @@ def ending_changes(
     pieces = list(words(Prompt.of(parent.ending)).pieces)
     places = [i for i, piece in enumerate(pieces) if piece.kind == "text" and piece.text.isspace()]
     # After an opening quotation mark, a word would be the reply's own first.
-    ends = [len(pieces)] * (1 + len(places)) * (not Prompt.of(parent.ending).closing_quote)
+    is_quoting = bool(Prompt.of(parent.ending).closing_quote)
+    ends = [] if is_quoting else [len(pieces)] * (1 + len(places))
     edits = []
     for _ in range(count):
         word = rng.choice(rng.choice([_SMALL_WORDS, vocabulary or _SMALL_WORDS]))
@@ -115,8 +116,9 @@ def ending_changes(
         first = last = rng.choice([0, *places, *ends])
         if first in places and rng.random() < 0.3:
             last = next((place for place in places if place > first), len(pieces))
-        if all(piece.kind == "text" for piece in pieces[first:last]):
-            ending = [*pieces[:first], added, *pieces[last:]]
+        ending = [*pieces[:first], added, *pieces[last:]]
+        still_quoting = bool(Prompt.of(ending).closing_quote) >= is_quoting
+        if still_quoting and all(piece.kind == "text" for piece in pieces[first:last]):
             edits.append(replacing(f"Added {word!r} after the row", "ending", ending=ending))
     return edits
 
