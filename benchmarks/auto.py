@@ -1,6 +1,6 @@
 """The default search: its accuracy, its compute beside `quine`, its parts, and other models.
 
-python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [chat] [masked]
+python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [screening] [chat] [masked]
 """
 
 import sys
@@ -66,14 +66,24 @@ def ideas():
     show("Search", lines)
 
 
-def shifts():
-    """The least certain of the ideas again: on every task, with another prompt and seed."""
+def on_every_task(name, **own):
+    """With another prompt and seed than `ideas`, and again no test row."""
     options = {"test_rows": 400, "test_split": "train", "budget": "120k-tokens", "seed": 1}
-    lines = []
-    for used in (True, False):
-        own = {"set": {"shifts": used}, **options}
-        lines.append(summary(used, [from_prompt(f"shifts/{used}", t, 4, **own) for t in TASKS]))
-    show("Shifts", lines)
+    return [from_prompt(name, task, 4, **options, **own) for task in TASKS]
+
+
+def shifts():
+    """The least certain of the ideas again."""
+    runs = {used: on_every_task(f"shifts/{used}", set={"shifts": used}) for used in (True, False)}
+    show("Shifts", [summary(*pair) for pair in runs.items()])
+
+
+def screening():
+    runs = {"none": on_every_task("shifts/True"), "int8": on_every_task("int8", screening="int8")}
+    show("Screening", [summary(*pair) for pair in runs.items()])
+    for name, results in runs.items():
+        seconds, tokens = (sum(getattr(r.spent, n) for r in results) for n in ("seconds", "tokens"))
+        print(f"{name}: {seconds:.0f} s in all, {tokens / seconds:,.0f} tokens/s")
 
 
 def chat():
@@ -94,6 +104,7 @@ def masked():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, compute, ideas, shifts, chat, masked)}
+    every = (accuracy, compute, ideas, shifts, screening, chat, masked)
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -34,7 +34,8 @@ def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monke
     written = [plain.generate(plain.text(*case), 36) for case in cases]
     for _ in range(8):
         monkeypatch.setattr(decoding, "_LEAST_DRAFTS_FOR_A_LANE", chance.choice([1, 64]))
-        monkeypatch.setattr(decoding, "_MOST_DRAFTS", chance.choice([1, 5, 256]))
+        capacity = replace(model.network.capacity, replies=chance.choice([1, 5, 256]))
+        monkeypatch.setattr(model.network, "capacity", capacity)
         limits = chance.choice([1, 2, 9, 17, 36], len(cases)).tolist()
         queries = [Query(chat(*c), Complete(n)) for c, n in zip(cases, limits, strict=True)]
         assert deliver(model, queries)[0] == [

@@ -51,7 +51,7 @@ def test_chunks_and_lanes_change_no_logit(request, monkeypatch, fixture):
     for seed in range(10):
         chance = np.random.default_rng(seed)
         tokens, logits = int(chance.choice([32, 64, 96, 512])), chance.choice([1, 3, 99]) * 40
-        monkeypatch.setattr(network, "capacity", Capacity(tokens, logits, key_bytes=0))
+        monkeypatch.setattr(network, "capacity", Capacity(tokens, logits, replies=0, key_bytes=0))
         monkeypatch.setattr(network_module, "lane_count", lambda _, seed=seed: 1 + seed % 2)
         sequences = branching_sequences(chance)
         forest, paths = lay_side_by_side(sequences) if network.masked else merge(sequences)[:2]

@@ -1,6 +1,6 @@
 """How much work goes into one pass: what the device has room for, and less if it runs out."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import torch
 
@@ -9,6 +9,7 @@ _OTHER_TOKENS = 2048
 _MOST_CUDA_TOKENS = 16384
 _LEAST_TOKENS = 32
 _SCRATCH_WIDTHS = 256  # Bytes that a token needs in passing, for each unit of the model's width.
+_CPU_REPLIES, _CUDA_REPLIES = 112, 1024
 _KEY_BYTES = 2**30
 _LOGITS = 2**25
 
@@ -17,18 +18,20 @@ _LOGITS = 2**25
 class Capacity:
     tokens: int  # In one chunk.
     logits: int  # From one chunk.
+    replies: int  # Written side by side.
     key_bytes: int  # For the replies in flight, were each to reach its limit.
 
     @classmethod
     def of(cls, device: torch.device, width: int) -> "Capacity":
         """Call this once the weights are on the device."""
         if device.type != "cuda":
-            return cls(_CPU_TOKENS if device.type == "cpu" else _OTHER_TOKENS, _LOGITS, _KEY_BYTES)
+            tokens = _CPU_TOKENS if device.type == "cpu" else _OTHER_TOKENS
+            return cls(tokens, _LOGITS, _CPU_REPLIES, _KEY_BYTES)
         third = torch.cuda.mem_get_info(device)[0] // 3
         tokens = min(max(third // (_SCRATCH_WIDTHS * width), _LEAST_TOKENS), _MOST_CUDA_TOKENS)
-        return cls(tokens, third // 16, third)
+        return cls(tokens, third // 16, _CUDA_REPLIES, third)
 
     def halved(self) -> "Capacity | None":
         if self.tokens <= _LEAST_TOKENS:
             return None
-        return Capacity(self.tokens // 2, self.logits // 2, self.key_bytes // 2)
+        return Capacity(*(max(1, size // 2) for size in astuple(self)))

@@ -16,7 +16,6 @@ from promptshear.models.local.lanes import in_lanes, lane_count
 from promptshear.models.local.network import Network
 from promptshear.models.local.recall import GROWTH, Recall
 
-_MOST_DRAFTS = 512
 _LEAST_DRAFTS_FOR_A_LANE = 64  # Below this, reading the weights costs more than the arithmetic.
 
 
@@ -34,7 +33,7 @@ def write(network: Network, scribe: Scribe, drafts: Sequence[Draft]) -> None:
         return
     lanes = lane_count(network.device)
     wave_lanes = lanes if len(fast) >= lanes * _LEAST_DRAFTS_FOR_A_LANE else 1
-    rounds = -(-len(fast) // (wave_lanes * _MOST_DRAFTS))
+    rounds = -(-len(fast) // (wave_lanes * network.capacity.replies))
     allowed = network.capacity.key_bytes / network.bytes_per_token / wave_lanes
     waves = _waves(fast, -(-len(fast) // (wave_lanes * rounds)), allowed)
     work = (partial(_write_wave, network, scribe, wave, lanes // wave_lanes) for wave in waves)

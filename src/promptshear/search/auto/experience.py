@@ -11,7 +11,7 @@ from promptshear.search.problem import Problem
 from promptshear.tasks.base import Outcomes
 
 _WORD = re.compile(r"[^\W\d_]+")
-_LEAST_EVIDENCE = 1.8  # Standard errors. Four rows that agree give 2.
+_LEAST_EVIDENCE = 2.2  # Standard errors. It takes at least five rows that agree.
 _MOST_WORDS = 12
 _PRIOR_REPLIES = 3
 

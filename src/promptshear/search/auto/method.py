@@ -31,6 +31,7 @@ from promptshear.search.rewriting import Rewriter
 
 _ROUND_SHARE = 0.07  # Of the budget, for one race, within the next two bounds.
 _LEAST_PASSES, _MOST_PASSES = 0.7, 3.0
+_MOST_PASSES_OF_REPLIES = 7.0  # Decoding is faster in large batches.
 _LEAST_PASS_ROWS = 140  # With fewer rows, there are still as many edits to try.
 _PASS_SHARE = 1 / 8  # Of the budget, for the leader on all the rows.
 _FIRST_PATIENCE = 0.85
@@ -40,8 +41,8 @@ _LEAST_GAIN = 0.002
 _SHIFT_ROWS = 3  # Enough to measure how an edit shifts the labels' scores.
 _COARSE_ROWS = 14
 _GRADIENT_ROWS = 6
-_REPLY_ROWS = 12
-_STALE_ROUNDS, _STALE_ROUNDS_OF_REPLIES = 5, 25
+_REPLY_ROWS = 16
+_STALE_ROUNDS, _STALE_ROUNDS_OF_REPLIES = 5, 40
 _FINALISTS = 3
 _READOUT_RIVALS = 9
 
@@ -51,7 +52,7 @@ class AutoSettings(MethodSettings):
         2.0, ge=0, description="Points of fitness that the starting prompt's length is worth."
     )
     stale_rounds: int | None = Field(
-        None, ge=1, description="Stop after this many rounds without a gain: 5, in generation 25."
+        None, ge=1, description="Stop after this many rounds without a gain: 5, in generation 40."
     )
     rewrites: int = Field(6, ge=1, description="Rewrites asked for in a round.")
     gradients: bool = Field(True, description="Rank deletions by a backward pass, where possible.")
@@ -105,10 +106,11 @@ class Auto(Method):
             affordable = min(_PASS_SHARE * whole.tokens, left.tokens / 4)
             if (yield from standings.widen(self.patience, affordable)):
                 best, left = -math.inf, (yield CheckBudget())
-            parent = self._parent(stale)
+            parent = self._parent(number)
             tally = Tally(problem, [parent])
             one_pass = tally.tokens(len(standings.rows))
-            most = _MOST_PASSES * tally.tokens(max(len(standings.rows), _LEAST_PASS_ROWS))
+            passes = _MOST_PASSES if problem.task.labels else _MOST_PASSES_OF_REPLIES
+            most = passes * tally.tokens(max(len(standings.rows), _LEAST_PASS_ROWS))
             usual = np.clip(_ROUND_SHARE * whole.tokens, _LEAST_PASSES * one_pass, most)
             self.round_tokens = min(float(usual), left.tokens - one_pass)
             self.most_rivals = min(left.candidates, max(8, whole.candidates / 4))
@@ -139,11 +141,11 @@ class Auto(Method):
         prompts = [applied(units, [edit]) for edit in edits]
         return [p for p in prompts if self.problem.allows(p) and not self.problem.too_long(p)]
 
-    def _parent(self, stale: int) -> Prompt:
-        """In generation a leader is often a dead end, so while it stands others get turns."""
-        if self.problem.task.labels or stale % 3 == 0:
+    def _parent(self, number: int) -> Prompt:
+        """In generation a coarse cut can lead early and yet be a dead end, so it gets half."""
+        if self.problem.task.labels or number % 2 == 0 or self.problem.max_length is not None:
             return self.standings.leader(self.patience)
-        return self.standings.challenger(self.rng)
+        return self.standings.intact_leader()
 
     def _rounds(self) -> chain[Callable[[Prompt], Steps[None]]]:
         rewriting = [self._rewrite] if self.rewriter else []
@@ -196,6 +198,8 @@ class Auto(Method):
                 wording.mentions(problem, self._wanted_labels(parent), vocabulary, self.rng, 60),
                 wording.ending_changes(problem, Anatomy.of(parent), vocabulary, self.rng, 40),
             ]
+        if not problem.task.labels:
+            groups += [pruning.scattered_drops(units, self.rng, 60) for _ in range(4)]
         experience = self.standings.experience if self.settings.wording else None
         if experience and (words := experience.telling_words()):
             groups += [

@@ -12,6 +12,7 @@ from promptshear.prompts.units import Units, blocks, shorten, words
 from promptshear.search.auto.edits import Edit, becoming
 
 _WORST_ALONE = 6
+_MOST_SCATTERED = 5
 
 
 def random_drops(units: Units, rng: random.Random, count: int) -> list[Edit]:
@@ -22,6 +23,12 @@ def random_drops(units: Units, rng: random.Random, count: int) -> list[Edit]:
         first = rng.randrange(len(units) - size + 1)
         edits.append(_dropping(range(first, first + size)))
     return list(dict.fromkeys(edits))
+
+
+def scattered_drops(units: Units, rng: random.Random, count: int) -> list[Edit]:
+    """A few units from anywhere. They loosen a model's urge to copy its examples."""
+    sizes = [min(len(units), rng.randint(1, _MOST_SCATTERED)) for _ in range(count)]
+    return [_dropping(rng.sample(range(len(units)), size)) for size in sizes if size]
 
 
 def paragraph_drops(prompt: Prompt, rng: random.Random, count: int) -> list[Edit]:

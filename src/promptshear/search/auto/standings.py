@@ -14,7 +14,7 @@ from promptshear.tasks.base import Outcomes
 _MOST_ROWS = 500
 _WORTHWHILE_WIDENING = 1.5
 _LEAST_LENGTH_UNIT = 40
-_CHALLENGERS = 2
+_INTACT_SHARE = 2 / 3
 
 
 class Standings:
@@ -79,16 +79,11 @@ class Standings:
     def leader(self, patience: float) -> Prompt:
         return self.ranked(patience)[0]
 
-    def challenger(self, rng: random.Random) -> Prompt:
-        """One of the few that best combine a high score with rows that the leader fails."""
+    def intact_leader(self) -> Prompt:
+        """The best of those that keep most of the start."""
+        least = _INTACT_SHARE * self._problem.length(self._problem.start)
         ranked = self.ranked(0.0)
-        led = self.outcomes[ranked[0]].values
-
-        def promise(prompt: Prompt) -> float:
-            own = self.outcomes[prompt].values
-            return float(own.mean() + (own - led).clip(min=0).mean())
-
-        return rng.choice(sorted(ranked[1:] or ranked, key=promise)[-_CHALLENGERS:])
+        return next((p for p in ranked if self._problem.length(p) >= least), ranked[0])
 
     def value(self, prompt: Prompt, patience: float) -> float:
         key = prompt, patience, len(self.rows)
