@@ -45,11 +45,13 @@ def load(job):
         random.seed(0)
         np.random.seed(0)
         target = Answering(lambda texts: models.classify(texts, labels))
+        rows = pd.DataFrame(task["rows"])
         optimizer = CAPO(
-            FirstOccurrencePredictor(target, labels),
-            ClassificationTask(pd.DataFrame(task["rows"]), instruction, "text", "label"),
+            FirstOccurrencePredictor(target, [label.lower() for label in labels]),
+            ClassificationTask(rows[len(rows) // 10 :], instruction, "text", "label"),
             Answering(rewrite),
             [instruction] * POPULATION,
+            df_few_shots=rows[: len(rows) // 10],  # Its default share, with the labels' case kept.
             callbacks=[timer],
         )
         best = optimizer.optimize(n_steps=1000)[0]
