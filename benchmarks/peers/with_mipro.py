@@ -21,7 +21,8 @@ class Adapter(dspy.ChatAdapter):
         [field] = signature.output_fields
         if field == "label":
             return [{field: self.label(template(signature.instructions, demos), inputs["text"])}]
-        request = "\n\n".join(m["content"] for m in self.format(signature, demos, inputs))
+        asked = self.format(signature, demos, inputs)
+        request = "\n\n".join([asked.system, *(message.text for message in asked.messages)])
         return [{field: self.models.rewrite([request], f"[[ ## {field} ## ]]\n", ("[[",))[0]}]
 
     def label(self, prompt, text):
