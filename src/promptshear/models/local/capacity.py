@@ -10,7 +10,7 @@ _MOST_CUDA_TOKENS = 16384
 _LEAST_TOKENS = 32
 _SCRATCH_WIDTHS = 256  # Bytes that a token needs in passing, for each unit of the model's width.
 _CPU_REPLIES, _CUDA_REPLIES = 112, 1024
-_KEY_BYTES = 2**30
+_KEY_BYTES = 3 * 2**30  # Each wave lasts as long as its longest reply, so few waves are best.
 _LOGITS = 2**25
 
 

@@ -42,6 +42,7 @@ _SHIFT_ROWS = 3  # Enough to measure how an edit shifts the labels' scores.
 _COARSE_ROWS = 14
 _GRADIENT_ROWS = 6
 _REPLY_ROWS = 16
+_LONG, _COARSE_ROUNDS = 300, 4  # A prompt this long first gets that many rounds of large cuts.
 _STALE_ROUNDS, _STALE_ROUNDS_OF_REPLIES = 5, 40
 _FINALISTS = 3
 _READOUT_RIVALS = 9
@@ -75,6 +76,7 @@ class Auto(Method):
         self.rewriter = Rewriter(problem, rng) if problem.has_rewriter else None
         self.rewords = settings.wording and bool(problem.task.labels) and not problem.readable
         self.has_gradients = settings.gradients and problem.has_gradients
+        self.favours_words = not problem.task.labels and problem.length(problem.start) < _LONG
         self.patience = 0.0
         self.round_tokens = 0.0
         self.most_rivals = math.inf
@@ -143,17 +145,18 @@ class Auto(Method):
 
     def _parent(self, number: int) -> Prompt:
         """In generation a coarse cut can lead early and yet be a dead end, so it gets half."""
-        if self.problem.task.labels or number % 2 == 0 or self.problem.max_length is not None:
-            return self.standings.leader(self.patience)
-        return self.standings.intact_leader()
+        if self.favours_words and number % 2 and self.problem.max_length is None:
+            return self.standings.intact_leader()
+        return self.standings.leader(self.patience)
 
     def _rounds(self) -> chain[Callable[[Prompt], Steps[None]]]:
         rewriting = [self._rewrite] if self.rewriter else []
         if self.problem.readable:
             return chain(cycle([self._restructure, *rewriting]))
         if not self.rewords:
-            polishing = [self._polish] * (1 if self.problem.task.labels else 3)
-            return chain([self._restructure], cycle([*rewriting, *polishing, self._restructure]))
+            first = 1 if self.problem.task.labels or self.favours_words else _COARSE_ROUNDS
+            later = [*rewriting, *[self._polish] * (3 if self.favours_words else 1)]
+            return chain([self._restructure] * first, cycle([*later, self._restructure]))
         later = [self._polish, self._end_anew, self._polish, self._restructure, *rewriting]
         return chain([self._reframe], rewriting, cycle(later))
 
