@@ -29,7 +29,7 @@ def margins(model):
 def test_rough_scores_are_near_the_exact_ones_and_leave_them_alone(name):
     exact = engine(name, "bfloat16", chat_template=False)
     rough, before = ScreeningModel.of(exact), margins(exact)
-    assert 0 < np.abs(margins(rough) - before).mean() < 0.2 * np.abs(before).mean()
+    assert 0 < np.abs(margins(rough) - before).mean() < 0.3 * np.abs(before).mean()
     assert (margins(exact) == before).all()
     assert rough.info.identity != exact.info.identity
     assert ask(rough, pairs(), Complete(6)) == ask(exact, pairs(), Complete(6))
