@@ -3,7 +3,7 @@
 python -m benchmarks.optimizers --peers path/to/peers-environment/bin/python
 
 That environment needs this project, gepa, dspy[optuna], promptolution, llmlingua and
-sentence-transformers. `auto` is given half of the others' time.
+sentence-transformers. `auto` runs twice: in the others' time, and in half of it.
 """
 
 import argparse
@@ -40,11 +40,28 @@ def described(name, seconds):
     return {"rows": rows, "labels": labels, "instruction": instruction, "seconds": seconds}
 
 
+def own_results(tasks, tests, seconds):
+    return [
+        run(
+            f"optimizers/auto-{seconds:g}s/{name}",
+            task["rows"],
+            MODELS["target"],
+            test=test,
+            prompt=template(task["instruction"]),
+            rewriter=MODELS["rewriter"],
+            budget=f"{seconds:g}s",
+            dtype="bfloat16",
+        )
+        for name, task, test in zip(ASKED, tasks, tests, strict=True)
+    ]
+
+
 def peer_results(engine, tasks, tests, python, folder):
     """Each task's prompt, time, length and test score. They are kept, so a rerun skips them."""
     path = RESULTS / folder / f"{engine}.json"
     if not path.exists():
         results = harness.run(engine, MODELS | {"batches": tasks}, python)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(results))
     results = json.loads(path.read_text())
     tokenizer = AutoTokenizer.from_pretrained(MODELS["target"])
@@ -68,6 +85,13 @@ def line(name, results):
     return [name, *map(cell, results), 100 * fmean(r["score"] for r in results), seconds]
 
 
+def own_line(name, results, entry):
+    entries = [(getattr(r, entry), r.spent.seconds * (entry != "start")) for r in results]
+    return line(
+        name, [{"score": e.test.score, "length": e.length, "seconds": s} for e, s in entries]
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python interpreter that has the peers")
@@ -76,25 +100,14 @@ def main():
     folder = f"optimizers/{arguments.seconds}s"
     tasks = [described(name, arguments.seconds) for name in ASKED]
     tests = [data.rows(name, "test")[:TEST_ROWS] for name in ASKED]
-    own = [
-        run(
-            f"{folder}/{name}",
-            task["rows"],
-            MODELS["target"],
-            test=test,
-            prompt=template(task["instruction"]),
-            rewriter=MODELS["rewriter"],
-            budget=f"{arguments.seconds / 2:g}s",
-            dtype="bfloat16",
-        )
-        for name, task, test in zip(ASKED, tasks, tests, strict=True)
+    whole, half = (own_results(tasks, tests, arguments.seconds / share) for share in (1, 2))
+    lines = [
+        own_line("The start", whole, "start"),
+        own_line("`best`", whole, "best"),
+        own_line("`best`, in half the time", half, "best"),
+        own_line("`tuned`", whole, "tuned"),
     ]
-    lines = []
-    for name in ("start", "best", "tuned"):
-        entries = [(getattr(r, name), r.spent.seconds * (name != "start")) for r in own]
-        figures = [{"score": e.test.score, "length": e.length, "seconds": s} for e, s in entries]
-        lines.append(line(f"`{name}`", figures))
-    cut = [task | {"length": r.best.length} for task, r in zip(tasks, own, strict=True)]
+    cut = [task | {"length": r.best.length} for task, r in zip(tasks, whole, strict=True)]
     fitted = [task | {"test": test} for task, test in zip(tasks, tests, strict=True)]
     peers = {name: (engine, tasks) for name, engine in OPTIMIZERS.items()}
     peers |= {"LLMLingua-2": ("with_llmlingua", cut), "Embeddings": ("with_embeddings", fitted)}

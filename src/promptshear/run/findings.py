@@ -183,7 +183,7 @@ def _notes(
     problem, dialect = bench.problem, bench.target.dialect
     notes = []
     if len(findings.scores) < 2 and findings.best == bench.start:
-        notes.append("Nothing changed: no other prompt was scored. Give a larger --budget.")
+        notes.append("Nothing changed: no other prompt was scored in full. Give a larger --budget.")
     elif findings.best == bench.start:
         notes.append("Nothing changed: no prompt did better than the start on validation.")
     if problem.too_long(findings.best):
