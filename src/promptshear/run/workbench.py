@@ -84,14 +84,14 @@ class Workbench:
         return Workbench(self.spec.model_copy(update=fixed), backends)
 
     def _screens(self) -> bool:
-        settings = self.spec.settings
-        possible = bool(self.task.labels and self.target.screening())
-        if settings.screening == "int8" and not possible:
+        if self.spec.settings.screening != "int8":
+            return False
+        if not (self.task.labels and self.target.screening()):
             raise UsageError(
                 "--screening int8 is for classification with a local causal model in bfloat16, in "
                 "one process, on a CPU with AVX-512 BF16. Leave it out."
             )
-        return settings.screening == "int8"
+        return True
 
     def probing_limit(self) -> Usage:
         return sum(

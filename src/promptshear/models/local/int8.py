@@ -40,8 +40,8 @@ class Screen:
             exact = _centred_logits(network, sample)
         self.twins = {layer: _Twin(layer, own) for layer, own in peaks.items()}
         with self.in_place():
-            self.error = float((_centred_logits(network, sample) - exact).norm() / exact.norm())
-        if not self.error <= _TOLERANCE:
+            error = float((_centred_logits(network, sample) - exact).norm() / exact.norm())
+        if not error <= _TOLERANCE:
             self.twins = {}
 
     @contextmanager
