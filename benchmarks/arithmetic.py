@@ -6,7 +6,7 @@ from functools import partial
 import torch
 import transformers
 
-from promptshear.models.local.kernels import PackedLinear, can_pack
+from promptshear.models.local.engine.kernels import PackedLinear, can_pack
 
 
 def matrix_rate(device):

@@ -1,6 +1,6 @@
 """The default search: its accuracy, its compute beside `quine`, its parts, and other models.
 
-python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [screening] [chat] [masked]
+python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [chat] [masked]
 """
 
 import sys
@@ -78,14 +78,6 @@ def shifts():
     show("Shifts", [summary(*pair) for pair in runs.items()])
 
 
-def screening():
-    runs = {"none": on_every_task("shifts/True"), "int8": on_every_task("int8", screening="int8")}
-    show("Screening", [summary(*pair) for pair in runs.items()])
-    for name, results in runs.items():
-        seconds, tokens = (sum(getattr(r.spent, n) for r in results) for n in ("seconds", "tokens"))
-        print(f"{name}: {seconds:.0f} s in all, {tokens / seconds:,.0f} tokens/s")
-
-
 def chat():
     """No options, but for testing in bfloat16."""
     model, results = "HuggingFaceTB/SmolLM2-360M-Instruct", {}
@@ -104,7 +96,7 @@ def masked():
 
 
 if __name__ == "__main__":
-    every = (accuracy, compute, ideas, shifts, screening, chat, masked)
+    every = (accuracy, compute, ideas, shifts, chat, masked)
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -33,7 +33,6 @@ def compare(model, arguments):
         "with_promptshear", {"model": model, "precision": "float32", "batches": [few]}
     )
     results = {
-        "promptshear int8": harness.run("with_promptshear", job | {"int8": True}),
         "promptshear bfloat16": harness.run("with_promptshear", job),
         "vLLM bfloat16": harness.run("with_vllm", job, arguments.vllm),
     }
@@ -47,8 +46,8 @@ def compare(model, arguments):
     seconds = {name: result["seconds"] for name, [result] in results.items()}
     for name, [result] in results.items():
         error = np.abs(softmax(result["answers"][: len(expected)], axis=1) - expected).mean()
-        ratios = [seconds[name] / seconds[f"promptshear {own}"] for own in ("int8", "bfloat16")]
-        figures = [f"{number:.2f}" for number in (CANDIDATES[model] / seconds[name], *ratios)]
+        lead = seconds[name] / seconds["promptshear bfloat16"]
+        figures = [f"{number:.2f}" for number in (CANDIDATES[model] / seconds[name], lead)]
         yield [Path(model).name, name, *figures, f"{error:.3f}"]
 
 
@@ -59,7 +58,7 @@ def main():
     parser.add_argument("--gguf", required=True, type=Path)
     parser.add_argument("--models", nargs="+", choices=CANDIDATES, default=list(CANDIDATES))
     arguments = parser.parse_args()
-    header = ["Model", "Engine", "Candidates/s", "Our int8's lead", "Our bfloat16's", "Error"]
+    header = ["Model", "Engine", "Candidates/s", "Our lead", "Error"]
     for model in arguments.models:
         print_table(header, list(compare(model, arguments)))
 

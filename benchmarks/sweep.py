@@ -15,8 +15,8 @@ import numpy as np
 import promptshear
 from benchmarks.runner import GPT2, print_table
 from benchmarks.scale import measured
-from promptshear.models.local.job import LocalJob
-from promptshear.run.progress import Watcher
+from promptshear.config.callback import Callback
+from promptshear.models.local.batch import LocalBatch
 from tests.jobs import write_csv
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -52,7 +52,7 @@ JOBS = {
 }
 
 
-class Clock(Watcher):
+class Clock(Callback):
     """Notes when each stage begins, and how long the model had computed by then."""
 
     def __init__(self):
@@ -62,7 +62,7 @@ class Clock(Watcher):
         self.stages.setdefault(status.stage, (time.perf_counter(), self.computed))
 
     def timing_the_model(self):
-        attempt = LocalJob._attempt
+        attempt = LocalBatch._attempt
 
         def timed(job):
             began = time.perf_counter()
@@ -70,7 +70,7 @@ class Clock(Watcher):
             self.computed += time.perf_counter() - began
             return values
 
-        return patch.object(LocalJob, "_attempt", timed)
+        return patch.object(LocalBatch, "_attempt", timed)
 
 
 def sweep(name, folder):
@@ -79,7 +79,7 @@ def sweep(name, folder):
     options = options | {"out": run, "budget": "60k-tokens", "dtype": "bfloat16"}
     began = time.perf_counter()
     with clock.timing_the_model():
-        promptshear.optimize(data, model, watcher=clock, **options)
+        promptshear.optimize(data, model, callback=clock, **options)
     whole = time.perf_counter() - began
     searching, computing = np.subtract(clock.stages["Selecting"], clock.stages["Searching"])
     new = write_csv(folder / "new.csv", rows[:20])
@@ -102,7 +102,7 @@ def main():
     promptshear.evaluate(tickets(2, 2), model=GPT2, prompt="{text}")
     with tempfile.TemporaryDirectory() as folder:
         lines = [sweep(name, Path(folder)) for name in arguments.jobs]
-    header = ["Job", "`optimize`", "Outside the model", "The same, in the search"]
+    header = ["Batch", "`optimize`", "Outside the model", "The same, in the search"]
     print_table([*header, "`resume`", "`report`", "`predict`"], lines)
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import pytest
 
 from promptshear.cli.app import main
+from promptshear.config.callback import Callback
 from promptshear.models.server import connection
-from promptshear.run.progress import Watcher
-from promptshear.run.store import Store
+from promptshear.storage.store import Store
 from tests.fake_server import MODEL, fake_server
 
 COMMAND = [sys.executable, "-m", "promptshear"]
@@ -81,7 +81,7 @@ def journal(folder):
         return store.steps()
 
 
-class Stopper(Watcher):
+class Stopper(Callback):
     """Presses Ctrl-C at the given update, and counts them."""
 
     def __init__(self, at=None):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from promptshear.config.budget import Budget
 from promptshear.data.demo import demo_rows
 from promptshear.models.local.loading import Checkpoint
-from promptshear.run.budget import Budget
-from promptshear.run.planning import Planner
+from promptshear.prepare.planning import Planner
 from promptshear.search.registry import METHODS
 from tests.fake_server import fake_server
 from tests.jobs import reviews, write_csv

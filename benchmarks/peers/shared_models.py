@@ -7,11 +7,11 @@ the likeliest label.
 import time
 from itertools import count
 
+from promptshear.loop.evaluator import ask_directly
 from promptshear.models.base import Complete, Message, Query, ScoreLabels
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel
 from promptshear.prompts.template import Span
-from promptshear.run.evaluator import ask_directly
 
 QUERY = "Text: {text}\nLabel:"
 MOST_REWRITE_TOKENS = 200

@@ -4,15 +4,11 @@ from benchmarks.peers.harness import serve
 from promptshear.models.base import Complete, Message, Query, ScoreLabels
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel
-from promptshear.models.local.screening import ScreeningModel
 from promptshear.prompts.template import Prompt
 
 
 def load(job):
     model = LocalModel(Checkpoint.find(job["model"]), job["precision"], chat_template=False)
-
-    if job.get("int8"):
-        model = ScreeningModel(model)
 
     def answer(batch):
         if "labels" in batch:

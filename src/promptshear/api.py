@@ -4,25 +4,26 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from promptshear.config.callback import Callback
+from promptshear.config.settings import Settings, TaskSettings
 from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
+from promptshear.export import formats
+from promptshear.inference import explain as explaining
+from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.inference.predictor import Predictor
+from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
+from promptshear.prepare.planning import Planner
+from promptshear.prepare.rows_split import draft
+from promptshear.prepare.task import conform
 from promptshear.report import page
-from promptshear.report.exports import formats
-from promptshear.run import explaining, lifecycle
-from promptshear.run.applying import Applied, Choice, chosen
-from promptshear.run.drafting import draft
-from promptshear.run.explanation import Explanation
-from promptshear.run.folder import check_free, read_result
-from promptshear.run.framing import conform
-from promptshear.run.planning import Planner
-from promptshear.run.predictor import Predictor
-from promptshear.run.progress import Watcher
-from promptshear.run.result import Estimate, Evaluation, Result
-from promptshear.run.settings import Settings, TaskSettings
-from promptshear.run.trust import require
+from promptshear.results.explanation import Explanation
+from promptshear.results.result import Estimate, Evaluation, Result
+from promptshear.storage.folder import check_free, read_result
+from promptshear.storage.trust import require
 
 Folder = str | PathLike[str]
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -46,7 +47,7 @@ def optimize(
     out: Folder | None = None,
     validation: Source | None = None,
     test: Source | None = None,
-    watcher: Watcher | None = None,
+    callback: Callback | None = None,
     **options: Any,
 ) -> Result:
     """Search for a better prompt, test it, and keep the run in `out` (default: under `runs/`).
@@ -59,7 +60,7 @@ def optimize(
     if folder:
         check_free(folder)
     bench = draft(data, validation, test, settings)
-    return _reported(lifecycle.start(bench, folder, watcher or Watcher()))
+    return _reported(lifecycle.start(bench, folder, callback or Callback()))
 
 
 def estimate(
@@ -78,10 +79,10 @@ def estimate(
 
 
 def resume(
-    run: Folder, *, budget: str | None = None, trust: bool = False, watcher: Watcher | None = None
+    run: Folder, *, budget: str | None = None, trust: bool = False, callback: Callback | None = None
 ) -> Result:
     """Finish a run that stopped. With `budget`, spend that much more on it."""
-    return _reported(lifecycle.resume(_folder(run), budget, trust, watcher or Watcher()))
+    return _reported(lifecycle.resume(_folder(run), budget, trust, callback or Callback()))
 
 
 def evaluate(
@@ -90,7 +91,7 @@ def evaluate(
     run: Folder | None = None,
     use: Choice | None = None,
     trust: bool = False,
-    watcher: Watcher | None = None,
+    callback: Callback | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score a `prompt` on a `model`, or a run's result, on every row.
@@ -102,8 +103,8 @@ def evaluate(
     if run is None:
         if "model" not in options:
             raise UsageError("Say what to score: --prompt FILE with --model MODEL, or --run DIR.")
-        applied, table = Applied.of_prompt(table, TaskSettings.read(options))
-        return applied.evaluate(table, watcher or Watcher())
+        applied, table = Pipeline.of_prompt(table, TaskSettings.read(options))
+        return applied.evaluate(table, callback or Callback())
     result = read_result(_folder(run))
     _check_same_task(result, {n: value for n, value in options.items() if n not in _CHANGEABLE})
     options = {n: value for n, value in options.items() if n in _CHANGEABLE}
@@ -113,13 +114,13 @@ def evaluate(
     require(result.folder, inherited, trust)
     settings = inherited.for_scoring(**options)
     if settings.answers_like(result.settings):
-        applied = Applied.of_result(result, use, settings)
+        applied = Pipeline.of_result(result, use, settings)
     elif use == "tuned":
         raise UsageError("A readout belongs to the model that it was fitted on. Use 'best'.")
     else:
         prompt, rows = chosen(result, use or "best").template, conform(table, result.task).rows
-        applied = Applied.afresh(prompt, result.task, settings, rows)
-    return applied.evaluate(table, watcher or Watcher())
+        applied = Pipeline.afresh(prompt, result.task, settings, rows)
+    return applied.evaluate(table, callback or Callback())
 
 
 def load(
@@ -140,11 +141,11 @@ def explain(
     use: Choice = "best",
     budget: str | None = None,
     trust: bool = False,
-    watcher: Watcher | None = None,
+    callback: Callback | None = None,
 ) -> Explanation:
     """Measure what each word of a result is worth, and add that to the report."""
     result = read_result(_folder(run))
-    explanation = explaining.explain(result, use, budget, trust, watcher or Watcher())
+    explanation = explaining.explain(result, use, budget, trust, callback or Callback())
     page.write_report(result)
     return explanation
 
@@ -162,11 +163,11 @@ def export(
     return formats.export(read_result(_folder(run)), format, use, point, rows, trust)
 
 
-def demo(*, out: Folder | None = None, watcher: Watcher | None = None, **options: Any) -> Result:
+def demo(*, out: Folder | None = None, callback: Callback | None = None, **options: Any) -> Result:
     """Optimize a prompt that routes 400 model-written support tickets to four teams."""
     given = {name: value for name, value in options.items() if value is not None}
     options = {"model": DEMO_MODEL, "budget": _DEMO_BUDGET, **given}
-    return optimize(demo_rows(), out=out, watcher=watcher, label="team", **options)
+    return optimize(demo_rows(), out=out, callback=callback, label="team", **options)
 
 
 def _reported(result: Result) -> Result:

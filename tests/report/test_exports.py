@@ -9,8 +9,8 @@ import pytest
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.run.folder import write_result
-from promptshear.run.lifecycle import read_test_outcomes
+from promptshear.loop.lifecycle import read_test_outcomes
+from promptshear.storage.folder import write_result
 from tests.jobs import PROMPT, on, reviews
 from tests.real_servers import ROOT, require
 

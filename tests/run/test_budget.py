@@ -1,8 +1,8 @@
 import pytest
 
 import promptshear
+from promptshear.config.budget import Budget
 from promptshear.errors import UsageError
-from promptshear.run.budget import Budget
 from tests.jobs import on, reviews
 
 

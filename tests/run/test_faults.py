@@ -15,15 +15,15 @@ from pathlib import Path
 import pytest
 
 import promptshear
+from promptshear.config.budget import Budget
+from promptshear.config.callback import Callback
 from promptshear.errors import RunStoppedError, UsageError
+from promptshear.loop.evaluator import Evaluator
 from promptshear.models.base import Message, Query, ScoreLabels
 from promptshear.models.server.model import ServerModel
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.prompts.template import Span
-from promptshear.run.budget import Budget
-from promptshear.run.evaluator import Evaluator
-from promptshear.run.progress import Watcher
-from promptshear.run.store import Store
+from promptshear.storage.store import Store
 from tests.jobs import COMMAND, PROMPT, Stopper, findings, flags, on, reviews, write_csv
 from tests.tiny_models import build_tiny_model
 
@@ -41,7 +41,7 @@ def optimize(critic_server, reviews_file, tmp_path):
 @pytest.fixture
 def stopped(optimize, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        optimize(watcher=Stopper(5))
+        optimize(callback=Stopper(5))
     return tmp_path / "run"
 
 
@@ -100,14 +100,14 @@ def test_a_busy_folder_is_refused_and_after_kill_9_resume_ends_as_the_unbroken_r
 
 
 def test_of_two_runs_that_found_a_folder_free_only_one_gets_it(optimize, tmp_path):
-    class Rival(Watcher):
+    class Rival(Callback):
         result = None
 
         def note(self, text):
             self.result = self.result or optimize(seed=1)
 
     with pytest.raises(UsageError, match="already holds a run"):
-        optimize(watcher=(rival := Rival()))
+        optimize(callback=(rival := Rival()))
     assert findings(promptshear.resume(tmp_path / "run")) == findings(rival.result)
 
 
@@ -142,7 +142,7 @@ def test_a_finished_run_resumes_for_free_and_writes_its_files_again(optimize, cr
 def test_more_budget_extends_a_run_and_keeps_its_earlier_result(optimize, critic_server):
     first = optimize(budget="2-candidates")
     with pytest.raises(KeyboardInterrupt):
-        promptshear.resume(first.folder, budget="5-candidates", watcher=Stopper(12))
+        promptshear.resume(first.folder, budget="5-candidates", callback=Stopper(12))
     assert promptshear.load(first.folder).result == first
     second = promptshear.resume(first.folder)
     assert (first.best.test.score, second.best.test.score) == (0.5, 1)
@@ -199,9 +199,12 @@ def test_a_full_disk_leaves_no_half_written_result(optimize, monkeypatch, tmp_pa
 @pytest.mark.parametrize(
     ("place", "error"),
     [
-        ("models.local.reading.Reading.scores", RuntimeError("can't allocate memory")),
+        (
+            "models.local.scoring.scoring_plan.ScoringPlan.scores",
+            RuntimeError("can't allocate memory"),
+        ),
         ("models.local.model.Network", RuntimeError("CUDA out of memory")),
-        ("run.loop.choose", MemoryError()),
+        ("loop.phase.choose", MemoryError()),
     ],
 )
 def test_running_out_of_memory_can_be_resumed(cli, tiny_causal, reviews_file, place, error):

@@ -10,7 +10,7 @@ import pytest
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.run.store import FORMAT
+from promptshear.results.result import FORMAT
 
 
 @pytest.fixture

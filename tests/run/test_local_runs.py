@@ -10,8 +10,8 @@ from sklearn.metrics import f1_score
 
 import promptshear
 from promptshear.errors import ContextOverflowError, UsageError
+from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.prompts.template import Part
-from promptshear.run.lifecycle import read_test_outcomes
 from promptshear.search.method import Method
 from promptshear.search.registry import METHODS
 from promptshear.search.requests import Score
@@ -211,7 +211,7 @@ def test_a_test_row_that_a_grown_prompt_pushes_out_is_counted(optimize, monkeypa
 
     rooms = []
     monkeypatch.setitem(METHODS, "grow", Grow)
-    monkeypatch.setattr("promptshear.run.loop.choose", lambda _, scores, __: [*scores][-1])
+    monkeypatch.setattr("promptshear.loop.phase.choose", lambda _, scores, __: [*scores][-1])
     test = [*NEW, {"text": "a" + " a" * 990, "label": "negative"}]
     result = optimize(prompt=PROMPT, method="grow", test=test)
     assert rooms[0] > 900

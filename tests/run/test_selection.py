@@ -1,7 +1,7 @@
 import pytest
 
+from promptshear.loop.selection import choose, front, on_more_rows
 from promptshear.prompts.template import Prompt
-from promptshear.run.selection import choose, front, on_more_rows
 from tests.search.scripted import problem
 
 

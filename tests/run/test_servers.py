@@ -8,10 +8,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 import promptshear
+from promptshear.config.callback import Callback
 from promptshear.errors import RunStoppedError, UsageError
+from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.models.server.settings import ServerSettings
-from promptshear.run.lifecycle import read_test_outcomes
-from promptshear.run.progress import Watcher
 from tests.fake_server import Fault
 from tests.jobs import PROMPT, critic, findings, flags, on, reviews
 
@@ -166,7 +166,7 @@ def test_a_budget_in_seconds_is_not_all_spent_on_the_start(optimize, critic_serv
     assert result.spent.candidates > 0
 
 
-class Listener(Watcher):
+class Listener(Callback):
     def __init__(self, server, agrees=False):
         self.server, self.agrees, self.before_any_call = server, agrees, []
 
@@ -180,9 +180,9 @@ class Listener(Watcher):
 
 
 def test_a_run_without_a_budget_is_capped_and_says_so_first(optimize, critic_server):
-    watcher = Listener(critic_server)
-    result = optimize(budget=None, watcher=watcher)
-    assert f"Budget: {result.budget}, final test included." in watcher.before_any_call
+    callback = Listener(critic_server)
+    result = optimize(budget=None, callback=callback)
+    assert f"Budget: {result.budget}, final test included." in callback.before_any_call
 
 
 def test_a_server_elsewhere_needs_a_budget_or_a_yes(optimize, critic_server, monkeypatch):
@@ -191,9 +191,9 @@ def test_a_server_elsewhere_needs_a_budget_or_a_yes(optimize, critic_server, mon
     with pytest.raises(UsageError, match="--budget"):
         optimize(budget=None)
     assert not (critic_server.requests or critic_server.look_ups)
-    watcher = Listener(critic_server, agrees=True)
-    result = optimize(reviews(3), budget=None, watcher=watcher)
-    assert any(f"spend up to {result.budget}?" in said for said in watcher.before_any_call)
+    callback = Listener(critic_server, agrees=True)
+    result = optimize(reviews(3), budget=None, callback=callback)
+    assert any(f"spend up to {result.budget}?" in said for said in callback.before_any_call)
     assert optimize(reviews(3), out="explicit").best.test.score == 1
 
 

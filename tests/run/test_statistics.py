@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from promptshear.run import statistics
-from promptshear.tasks.classification import Classification
+from promptshear.results import statistics
+from promptshear.tasks.classification.task import Classification
 
 CLASSES = ("a", "b", "c")
 SHARES = (0.7, 0.2, 0.1)

@@ -6,7 +6,7 @@ from promptshear.models.base import MeanState, Query, Reply
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.search.requests import ReadStates, Rewrite, Score
-from promptshear.tasks.classification import Classification
+from promptshear.tasks.classification.task import Classification
 
 PAPER_PROMPT = "{text}\nClassify the following sentence.\nclass:"
 CLASSES = ("negative", "positive")

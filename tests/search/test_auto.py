@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import promptshear
 from promptshear.prompts import units as cutting
 from promptshear.prompts.template import Prompt
-from promptshear.search.auto import pruning, wording
+from promptshear.search.auto import pruning
+from promptshear.search.auto import templates as wording
 from promptshear.search.auto.demonstrations import demonstration_edits
 from promptshear.search.auto.edits import Anatomy, applied
 from promptshear.search.auto.fitness import SmoothFitness

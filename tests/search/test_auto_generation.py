@@ -5,9 +5,10 @@ import numpy as np
 
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import words
-from promptshear.search.auto import pruning, wording
+from promptshear.search.auto import pruning
+from promptshear.search.auto import templates as wording
 from promptshear.search.auto.edits import Anatomy, applied
-from promptshear.search.auto.experience import Experience
+from promptshear.search.auto.reply_statistics import ReplyStatistics
 from promptshear.tasks.base import Outcomes
 from tests.search.scripted import problem
 
@@ -21,7 +22,7 @@ def replies(*pairs):
 
 
 def test_rows_that_tell_prompts_apart_tend_to_come_first():
-    experience, rng = Experience(problem()), random.Random(0)
+    experience, rng = ReplyStatistics(problem()), random.Random(0)
     # Row 0 varies. The others are always right or always wrong.
     experience.note(
         ROWS, [replies(("a", n % 2), *[("a", r % 2) for r in ROWS[1:]]) for n in range(20)]
@@ -33,7 +34,7 @@ def test_rows_that_tell_prompts_apart_tend_to_come_first():
 
 
 def test_a_telling_word_is_new_to_the_row_and_pays_on_several():
-    experience = Experience(problem())
+    experience = ReplyStatistics(problem())
     better = replies(("a superb film, truly", 1), *[("a superb film", 1)] * 9)
     experience.note(ROWS, [better, replies(*[("a dire one", 0)] * 10)])
     assert experience.telling_words() == ["superb"]

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 import promptshear
-from promptshear.run.driver import Driver
+from promptshear.loop.driver import Driver
 from promptshear.search.registry import METHODS
 from promptshear.search.requests import Score
 from tests.fake_server import MODEL, fake_server
@@ -41,7 +41,7 @@ def first(optimize):
     """For each kind of budget: a result, its number of updates and every prompt scored."""
     runs = {}
     for unit in BUDGETS:
-        watcher, scored = Stopper(), []
+        callback, scored = Stopper(), []
 
         def spy(driver, request, answer=Driver._answer, scored=scored):
             scored += request.prompts if isinstance(request, Score) else []
@@ -49,7 +49,7 @@ def first(optimize):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Driver, "_answer", spy)
-            runs[unit] = optimize(unit, watcher=watcher), watcher.updates, scored
+            runs[unit] = optimize(unit, callback=callback), callback.updates, scored
     return runs
 
 
@@ -64,7 +64,7 @@ def test_the_budget_holds(first, unit):
 def test_a_seed_gives_one_result_even_if_the_run_is_interrupted(optimize, first, unit, tmp_path):
     result, updates, _ = first[unit]
     with pytest.raises(KeyboardInterrupt):
-        optimize(unit, out=tmp_path / "run", watcher=Stopper(updates // 2))
+        optimize(unit, out=tmp_path / "run", callback=Stopper(updates // 2))
     assert findings(promptshear.resume(tmp_path / "run", trust=True)) == findings(result)
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Complete, MeanState, Reply
-from promptshear.search.quine import Quine, QuineSettings, SteadyQuine
+from promptshear.search.papers.quine import Quine, QuineSettings, SteadyQuine
 from promptshear.search.requests import Announce, Score
-from promptshear.tasks.decoding import Decoding
-from promptshear.tasks.generation import Generation
-from promptshear.tasks.metrics.number import FinalNumber
-from promptshear.tasks.metrics.text import ExactMatch
+from promptshear.tasks.generation.decoding import Decoding
+from promptshear.tasks.generation.metrics.number import FinalNumber
+from promptshear.tasks.generation.metrics.text import ExactMatch
+from promptshear.tasks.generation.task import Generation
 from tests.search import scripted
 
 PROMPT = "good bad " * 8 + "\n{text}"
@@ -40,10 +40,10 @@ def model(query):
     return np.array([quality(chat) - 30.0])
 
 
-def run(kind=Quine, scoring=None, target=model, has_stand_ins=True, **settings):
+def run(kind=Quine, scoring=None, target=model, has_surrogates=True, **settings):
     task = Generation(("text",), "label", "exact", scoring or ExactMatch(), Decoding(max_tokens=4))
     problem = scripted.problem(
-        PROMPT, task=task, table=TABLE, unit="word", has_stand_ins=has_stand_ins
+        PROMPT, task=task, table=TABLE, unit="word", has_surrogates=has_surrogates
     )
     small = {"population": 5, "children": 15, "max_candidates": 90, "min_length": 0, "max_drops": 2}
     method = kind(problem, QuineSettings(**small | settings), random.Random(0))
@@ -91,6 +91,6 @@ def test_without_pairs_steering_gives_way_to_the_metric():
 
 def test_a_stand_in_that_cannot_apply_is_refused():
     with pytest.raises(UsageError, match="local model"):
-        run(fitness="steering", has_stand_ins=False)
+        run(fitness="steering", has_surrogates=False)
     with pytest.raises(UsageError, match="whole reply"):
         run(fitness="likelihood", scoring=FinalNumber())

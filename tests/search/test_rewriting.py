@@ -4,9 +4,9 @@ import pytest
 
 from promptshear.models.base import Reply
 from promptshear.prompts.template import Prompt
-from promptshear.search.rewriting import Rewriter, RewriterSettings
+from promptshear.search.rewriting.rewriter import Rewriter, RewriterSettings
 from promptshear.tasks.base import Layout
-from promptshear.tasks.classification import Classification
+from promptshear.tasks.classification.task import Classification
 from tests.search import scripted
 
 

@@ -4,10 +4,10 @@ import re
 import pytest
 
 from promptshear.errors import UsageError
+from promptshear.search.papers.spell import Spell, SpellSettings
 from promptshear.search.requests import BudgetSpent, Rewrite, Score
-from promptshear.search.rewriting import Draft
-from promptshear.search.spell import Spell, SpellSettings
-from promptshear.tasks.classification import Classification
+from promptshear.search.rewriting.rewriter import Draft
+from promptshear.tasks.classification.task import Classification
 from tests.search import scripted
 
 

@@ -5,8 +5,8 @@ import pytest
 from sklearn import metrics
 
 from promptshear.tasks.base import UNREADABLE
-from promptshear.tasks.class_metrics import CLASS_METRICS
-from promptshear.tasks.classification import Classification
+from promptshear.tasks.classification.metrics import CLASS_METRICS
+from promptshear.tasks.classification.task import Classification
 
 CLASSES = tuple("abcde")
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from promptshear.tasks.classification import Classification
-from promptshear.tasks.readout_fitting import WORDS_PER_CLASS, fit_readout
+from promptshear.tasks.classification.readout_fitting import WORDS_PER_CLASS, fit_readout
+from promptshear.tasks.classification.task import Classification
 
 CLASSES = ("a", "b", "c")
 TASK = Classification("label", CLASSES, CLASSES, words=tuple(f"w{n}" for n in range(90)))

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from promptshear.cli import applying, searching, showing
+from promptshear.cli import inference_commands, result_commands, search_commands
 from promptshear.errors import PromptshearError, UsageError
 
 app = typer.Typer(
@@ -19,14 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    searching.demo,
-    searching.optimize,
-    searching.resume,
-    applying.evaluate,
-    applying.predict,
-    showing.report,
-    showing.explain,
-    showing.export,
+    search_commands.demo,
+    search_commands.optimize,
+    search_commands.resume,
+    inference_commands.evaluate,
+    inference_commands.predict,
+    result_commands.report,
+    result_commands.explain,
+    result_commands.export,
 ):
     app.command()(command)
 

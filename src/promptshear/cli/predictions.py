@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from promptshear.data.wording import counted
 from promptshear.data.writing import write_rows
 from promptshear.errors import UsageError
-from promptshear.run.predictor import Prediction
+from promptshear.inference.predictor import Prediction
+from promptshear.messages import counted
 
 
 def write_predictions(predictions: Iterable[Prediction], out: TextIO, as_json: bool) -> None:

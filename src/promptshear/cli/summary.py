@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from rich.table import Table
 
 from promptshear.cli.terminal import console, printable
-from promptshear.data.wording import listed
+from promptshear.messages import listed
 from promptshear.report.page import REPORT_FILE
-from promptshear.run.folder import PROMPT_FILE
-from promptshear.run.result import Entry, Estimate, Evaluation, Measured, Result
+from promptshear.results.result import Entry, Estimate, Evaluation, Measured, Result
+from promptshear.storage.folder import PROMPT_FILE
 
 _MOST_LINES = 30
 

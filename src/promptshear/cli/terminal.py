@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.prompt import Confirm
 from rich.text import Text
 
-from promptshear.run.progress import Status, Watcher
+from promptshear.config.callback import Callback, Status
 
 _LOG_SECONDS = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -25,7 +25,7 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class TerminalWatcher(Watcher):
+class TerminalCallback(Callback):
     def __init__(self) -> None:
         self.notes: list[str] = []
         self._console = console(stderr=True)

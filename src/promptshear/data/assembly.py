@@ -8,8 +8,8 @@ from promptshear.data import limits
 from promptshear.data.cells import cell_text
 from promptshear.data.formats.records import Records
 from promptshear.data.table import Row, Table, loose
-from promptshear.data.wording import counted, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import counted, quoted
 
 
 def assemble(records: Records, name: str, size: int, whole: bool = False) -> Iterator[Table]:

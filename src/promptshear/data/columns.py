@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from promptshear.data.table import Table, loose
-from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import listed, quoted
 
 _MASK = "mask"
 # Surest first: "label" beside "category" is still plain.

@@ -10,8 +10,8 @@ from promptshear.data.columns import Columns
 from promptshear.data.limits import MAX_CLASSES
 from promptshear.data.split import input_key
 from promptshear.data.table import Table, loose
-from promptshear.data.wording import counted, listed, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import counted, listed, quoted
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 

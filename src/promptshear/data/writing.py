@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal, TextIO
 
-from promptshear.data.wording import listed
 from promptshear.errors import UsageError
+from promptshear.messages import listed
 
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")

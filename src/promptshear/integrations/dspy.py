@@ -11,19 +11,19 @@ from typing import Any, Literal, NamedTuple
 from dspy import Example, Module
 from dspy.teleprompt import Teleprompter
 
+from promptshear.config.budget import Budget
+from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.integrations.dspy_program import TOKENS_PER_CALL, ProgramModel, ProgramTask
+from promptshear.loop.driver import Driver
+from promptshear.loop.evaluator import Evaluator
+from promptshear.loop.selection import choose, score_finalists
+from promptshear.prepare.job import method_settings
 from promptshear.prompts.template import Prompt
-from promptshear.run.budget import Budget
-from promptshear.run.driver import Driver
-from promptshear.run.evaluator import Evaluator
-from promptshear.run.selection import choose, score_finalists
-from promptshear.run.settings import Settings
-from promptshear.run.store import Store
-from promptshear.run.workbench import method_settings
 from promptshear.search.problem import Problem
 from promptshear.search.registry import METHODS
 from promptshear.search.requests import BudgetSpent
+from promptshear.storage.store import Store
 
 _LEAST_PASSES = 10  # A budget pays for this many prompts on the rows that judge them.
 _LEAST_ROWS = 4

@@ -14,11 +14,11 @@ from dspy.utils.exceptions import AdapterParseError
 
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.models.base import Complete, Delivery, Job, ModelInfo, Query, Usage
+from promptshear.models.base import Batch, Complete, Delivery, ModelInfo, Query, Usage
 from promptshear.models.server.dispatch import dispatch
 from promptshear.prompts.template import Part, Prompt
 from promptshear.tasks.base import Ask, Layout, Outcomes
-from promptshear.tasks.generation import RowMean
+from promptshear.tasks.generation.task import RowMean
 
 # Methods plan in tokens. At one price that dwarfs any instruction, they plan in calls.
 TOKENS_PER_CALL = 1_000_000
@@ -45,7 +45,7 @@ class ProgramTask(RowMean):
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Batch:
     limit: Usage
     expected: Usage
     run: Callable[[], Iterator[Delivery]]
@@ -85,7 +85,7 @@ class ProgramModel:
     def release(self) -> None:
         """DSPy holds the model."""
 
-    def prepare(self, queries: Sequence[Query]) -> Job:
+    def prepare(self, queries: Sequence[Query]) -> Batch:
         context = copy_context()  # Carries `dspy.context` into the threads.
 
         def ask(index: int, _: threading.Event) -> Iterator[Delivery]:
@@ -95,7 +95,7 @@ class ProgramModel:
             yield Delivery({index: np.array([score])}, Usage(TOKENS_PER_CALL, calls=1))
 
         cost = Usage(TOKENS_PER_CALL * len(queries), calls=len(queries))
-        return _Job(cost, cost, lambda: dispatch(ask, range(len(queries)), self.threads))
+        return _Batch(cost, cost, lambda: dispatch(ask, range(len(queries)), self.threads))
 
     def _score(self, instructions: str, example: Example) -> float:
         """A reply that DSPy cannot parse is a wrong answer. Any other failure is raised."""

@@ -21,9 +21,9 @@ from promptshear.data.columns import Columns, with_columns
 from promptshear.data.labels import clean_labels
 from promptshear.data.reading import stream_table
 from promptshear.data.table import Table, loose
-from promptshear.data.wording import counted, listed
 from promptshear.errors import UsageError
-from promptshear.run.applying import Applied, Choice, chosen
+from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.messages import counted, listed
 from promptshear.tasks.base import Outcomes
 
 
@@ -117,8 +117,8 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return {n: value for n, value in super().__getstate__().items() if n != "_applied"}
 
     @cached_property
-    def _applied(self) -> Applied:
-        return Applied.of_result(self.result_, self.use, self.result_.settings.for_scoring())
+    def _applied(self) -> Pipeline:
+        return Pipeline.of_result(self.result_, self.use, self.result_.settings.for_scoring())
 
     def _outcomes(self, X: Any) -> Outcomes:
         check_is_fitted(self)

@@ -99,7 +99,7 @@ class Classify:
 
 
 @dataclass(frozen=True)
-class Resemble:
+class BertScore:
     """Answered by one number: BERTScore's F1 against `other`, not rescaled."""
 
     other: str
@@ -107,7 +107,7 @@ class Resemble:
 
 
 @dataclass(frozen=True)
-class Surprise:
+class Perplexity:
     """Answered by one number: the text's mean negative log-probability per token."""
 
 
@@ -119,8 +119,8 @@ Question = (
     | ScoreText
     | MeanState
     | Classify
-    | Resemble
-    | Surprise
+    | BertScore
+    | Perplexity
 )
 
 
@@ -159,7 +159,7 @@ class Delivery(NamedTuple):
     usage: Usage
 
 
-class Job(Protocol):
+class Batch(Protocol):
     """A batch that is planned and priced, but not yet paid for."""
 
     @property
@@ -206,5 +206,5 @@ class Model(Protocol):
     def release(self) -> None:
         """Free what can be loaded again."""
 
-    def prepare(self, queries: Sequence[Query]) -> Job:
+    def prepare(self, queries: Sequence[Query]) -> Batch:
         """Plan queries of one kind of question. Raises `ContextOverflowError` rather than cut."""

@@ -9,28 +9,28 @@ import torch
 import transformers
 from torch import Tensor
 
-from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import listed, quoted
 from promptshear.models.base import (
+    BertScore,
     Classify,
     ModelInfo,
+    Perplexity,
     Precision,
     Query,
     Question,
-    Resemble,
-    Surprise,
     Usage,
     Value,
 )
-from promptshear.models.local.job import LocalJob
+from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.loading import Checkpoint, best_device
 
 Ids = tuple[int, ...]
 _BATCH_TOKENS = 1024
 _HEADS = {
     Classify: ("AutoModelForSequenceClassification", "a text classifier"),
-    Resemble: ("AutoModel", "an encoder"),
-    Surprise: ("AutoModelForCausalLM", "a causal language model"),
+    BertScore: ("AutoModel", "an encoder"),
+    Perplexity: ("AutoModelForCausalLM", "a causal language model"),
 }
 
 
@@ -55,17 +55,17 @@ class Scorer:
     def release(self) -> None:
         self._network.cache_clear()
 
-    def prepare(self, queries: Sequence[Query]) -> LocalJob:
+    def prepare(self, queries: Sequence[Query]) -> LocalBatch:
         questions = [query.question for query in queries]
         first = questions[0]
         self._check(first)
         texts = [self._ids(query.chat[0].text, first) for query in queries]
-        if isinstance(first, Resemble):
-            others = [self._ids(q.other, q) for q in questions if isinstance(q, Resemble)]
+        if isinstance(first, BertScore):
+            others = [self._ids(q.other, q) for q in questions if isinstance(q, BertScore)]
             tokens = sum(map(len, {*texts, *others}))
-            return LocalJob(Usage(tokens), lambda: self._resemble(texts, others, first))
+            return LocalBatch(Usage(tokens), lambda: self._resemble(texts, others, first))
         classes = [self._class(q.label) for q in questions if isinstance(q, Classify)]
-        return LocalJob(
+        return LocalBatch(
             Usage(sum(map(len, set(texts)))),
             lambda: self._classify(texts, classes, first) if classes else self._surprise(texts),
         )
@@ -83,12 +83,12 @@ class Scorer:
 
     def _surprise(self, texts: list[Ids]) -> list[Value]:
         losses = {}
-        for batch, tokens, output in self._passes(Surprise(), texts):
+        for batch, tokens, output in self._passes(Perplexity(), texts):
             for ids, own, logits in zip(batch, tokens, output.logits, strict=True):
                 losses[ids] = float(torch.nn.functional.cross_entropy(logits[:-1].float(), own[1:]))
         return [np.array([losses[ids]]) for ids in texts]
 
-    def _resemble(self, texts: list[Ids], others: list[Ids], asked: Resemble) -> list[Value]:
+    def _resemble(self, texts: list[Ids], others: list[Ids], asked: BertScore) -> list[Value]:
         vectors = {
             ids: torch.nn.functional.normalize(states.float(), dim=-1)
             for batch, _, output in self._passes(asked, texts + others)
@@ -118,12 +118,12 @@ class Scorer:
 
     def _ids(self, text: str, asked: Question | None = None) -> Ids:
         tokenizer, text = self._checkpoint.tokenizer, text.strip()
-        if isinstance(asked, Resemble):
+        if isinstance(asked, BertScore):
             text = f" {text}"  # As BERTScore spells a first word.
         ids = tokenizer(text, split_special_tokens=True, truncation=True, max_length=self._context)[
             "input_ids"
         ]
-        if isinstance(asked, Surprise) and ids[:1] != [self._opening]:
+        if isinstance(asked, Perplexity) and ids[:1] != [self._opening]:
             ids = [self._opening, *(ids or [self._opening])]
         return tuple(ids)
 
@@ -155,15 +155,15 @@ class Scorer:
         classifies = any("SequenceClassification" in name for name in config.architectures or ())
         suits = {
             Classify: classifies and config.num_labels > 1,
-            Resemble: self._checkpoint.masked,
-            Surprise: not classifies and not self._checkpoint.masked,
+            BertScore: self._checkpoint.masked,
+            Perplexity: not classifies and not self._checkpoint.masked,
         }
         if not suits[type(asked)]:
             raise UsageError(
                 f"{self.info.name} is not {_HEADS[type(asked)][1]}. Name one in --metric-option. "
                 "A language model can judge fluency only with perplexity_ratio."
             )
-        if isinstance(asked, Resemble) and (asked.layer or 0) > config.num_hidden_layers:
+        if isinstance(asked, BertScore) and (asked.layer or 0) > config.num_hidden_layers:
             raise UsageError(
                 f"{self.info.name} has {config.num_hidden_layers} layers. Lower content_layer."
             )

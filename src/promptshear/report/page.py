@@ -12,14 +12,16 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from promptshear.data.wording import counted
-from promptshear.report import charts, repeating, rows, wording
-from promptshear.report.marking import marked
-from promptshear.run.explanation import read_explanation
-from promptshear.run.folder import write_file
-from promptshear.run.lifecycle import read_test_outcomes
-from promptshear.run.result import Point, Result
-from promptshear.run.store import FILE_NAME, Store
+from promptshear.loop.lifecycle import read_test_outcomes
+from promptshear.messages import counted
+from promptshear.report import charts, rows
+from promptshear.report import figures as wording
+from promptshear.report import repeat_command as repeating
+from promptshear.report.diff import marked
+from promptshear.results.result import Point, Result
+from promptshear.storage.explanations import read_explanation
+from promptshear.storage.folder import write_file
+from promptshear.storage.store import FILE_NAME, Store
 
 REPORT_FILE = "report.html"
 _ROWS_CHOICE = "report rows"

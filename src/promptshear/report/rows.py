@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from promptshear.run.result import TaskRecord, TestOutcomes
+from promptshear.results.result import TaskRecord, TestOutcomes
 
 MOST_CLASSES = 16  # With more, a matrix is too wide to read.
 _MOST_MISTAKES = 15

@@ -44,7 +44,7 @@ class Problem:
     has_gradients: bool = False
     has_vocabulary: bool = False
     has_rewriter: bool = False
-    has_stand_ins: bool = False  # Generation, on a model that gives likelihoods and states.
+    has_surrogates: bool = False  # Generation, on a model that gives likelihoods and states.
     earlier: Sequence[Prompt] = ()  # Winners of the run's earlier budgets.
 
     def length(self, prompt: Prompt) -> int:

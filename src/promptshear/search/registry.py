@@ -1,13 +1,13 @@
 """The methods, by the names that `--method` takes."""
 
-from promptshear.search.attribution import Attribution
 from promptshear.search.auto.method import Auto
 from promptshear.search.method import Method
-from promptshear.search.quine import Quine, SteadyQuine
-from promptshear.search.random_masks import RandomMasks
-from promptshear.search.spell import Spell
-from promptshear.search.steepest import Steepest
-from promptshear.search.threshold import Threshold
+from promptshear.search.papers.attribution import Attribution
+from promptshear.search.papers.quine import Quine, SteadyQuine
+from promptshear.search.papers.random_masks import RandomMasks
+from promptshear.search.papers.spell import Spell
+from promptshear.search.papers.steepest import Steepest
+from promptshear.search.papers.threshold import Threshold
 
 METHODS: dict[str, type[Method]] = {
     "auto": Auto,

@@ -6,9 +6,9 @@ import torch
 
 import promptshear
 from promptshear.errors import UsageError
+from promptshear.loop.driver import Driver
 from promptshear.models.base import Attribute, Message, Query, ScoreLabels
 from promptshear.prompts.template import Span
-from promptshear.run.driver import Driver
 from tests.jobs import reviews
 from tests.models.local.plain import Plain, chat, deliver, engine
 from tests.tiny_models import build_tiny_model

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from promptshear.models.base import Complete, Query, ScoreLabels
-from promptshear.models.local.capacity import Capacity
+from promptshear.models.local.engine.capacity import Capacity
 from tests.models.local.plain import chat, deliver, engine, pairs
 
 CASES = pairs(rows=[f"Film {number} was fine, all in all." for number in range(30)])

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from promptshear.models.base import Complete, MeanState, Query, Reply, ScoreText
-from promptshear.models.local import decoding
-from promptshear.models.local.recall import Recall
+from promptshear.models.local.decoding import batches as decoding
+from promptshear.models.local.decoding.kv_cache import KVCache
 from tests.models.local.plain import PROMPTS, Plain, ask, chat, deliver, engine, pairs
 
 CASE = (PROMPTS[0], "Warm and funny.")
@@ -33,7 +33,7 @@ def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monke
     cases = [*pairs(), CASE, ("Review",), ("Review:",)]
     written = [plain.generate(plain.text(*case), 36) for case in cases]
     for _ in range(8):
-        monkeypatch.setattr(decoding, "_LEAST_DRAFTS_FOR_A_LANE", chance.choice([1, 64]))
+        monkeypatch.setattr(decoding, "_LEAST_SEQUENCES_PER_THREAD", chance.choice([1, 64]))
         capacity = replace(model.network.capacity, replies=chance.choice([1, 5, 256]))
         monkeypatch.setattr(model.network, "capacity", capacity)
         limits = chance.choice([1, 2, 9, 17, 36], len(cases)).tolist()
@@ -128,14 +128,14 @@ def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
     monkeypatch.setattr(model.network, "capacity", capacity)
     kept = []
 
-    class Measured(Recall):
+    class Measured(KVCache):
         def begin(self, *step):
             super().begin(*step)
             kept.append(
                 sum(tensor.nbytes for layer in self._own + self._shared for tensor in layer)
             )
 
-    monkeypatch.setattr(decoding, "Recall", Measured)
+    monkeypatch.setattr(decoding, "KVCache", Measured)
     assert ask(model, cases, Complete(20)) == expected
     assert allowance / 2 < max(kept) <= allowance
 

@@ -10,17 +10,17 @@ from transformers import AutoModel, T5Config
 
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.base import Complete
-from promptshear.models.local import network as network_module
+from promptshear.models.local.engine import network as network_module
 from promptshear.models.local.loading import Checkpoint
 from tests.models.local.plain import ask, engine, pairs, probabilities
 
 LABELS = ["good", "bad"]
 
 
-@pytest.mark.parametrize("lanes", [1, 2])
-def test_running_out_of_memory_names_the_fix_and_breaks_nothing(tiny_causal, monkeypatch, lanes):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_running_out_of_memory_names_the_fix_and_breaks_nothing(tiny_causal, monkeypatch, workers):
     model = engine(tiny_causal)
-    monkeypatch.setattr(network_module, "lane_count", lambda _: lanes)
+    monkeypatch.setattr(network_module, "thread_count", lambda _: workers)
     monkeypatch.setattr(model.network, "capacity", replace(model.network.capacity, tokens=32))
     before = probabilities(model, pairs(), LABELS)
     second_layer = model.network.model.base_model.h[1]

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
+from promptshear.config.settings import read_metric
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.run.settings import read_metric
-from promptshear.tasks.metrics.base import Case
+from promptshear.tasks.generation.metrics.base import Case
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ import pytest
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Reply
-from promptshear.tasks.metrics.base import Case
-from promptshear.tasks.metrics.judge import Judge
+from promptshear.tasks.generation.metrics.base import Case
+from promptshear.tasks.generation.metrics.judge import Judge
 
 
 def judged(replies, output="Hello!", **options):

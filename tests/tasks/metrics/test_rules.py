@@ -3,10 +3,10 @@ import random
 
 import pytest
 
+from promptshear.config.settings import read_metric
 from promptshear.errors import UsageError
-from promptshear.run.settings import read_metric
-from promptshear.tasks.metrics.base import Case
-from promptshear.tasks.metrics.number import final_number
+from promptshear.tasks.generation.metrics.base import Case
+from promptshear.tasks.generation.metrics.number import final_number
 
 
 def score(name, output, reference="", row=None, **options):

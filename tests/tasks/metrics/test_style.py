@@ -5,8 +5,8 @@ import pytest
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.tasks.metrics.base import Case
-from promptshear.tasks.metrics.style import StyleTransfer
+from promptshear.tasks.generation.metrics.base import Case
+from promptshear.tasks.generation.metrics.style import StyleTransfer
 from tests.fake_server import MODEL, fake_server
 
 SOURCE = "the soup was awful."

@@ -7,8 +7,8 @@ from statistics import multimode
 from promptshear.data.formats.records import Records
 from promptshear.data.limits import check_column_count
 from promptshear.data.table import Row
-from promptshear.data.wording import counted, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import counted, quoted
 
 SAMPLE_ROWS = 100
 _MOST_TITLE_ROWS = 10

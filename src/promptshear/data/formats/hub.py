@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from promptshear.data.formats.records import Records
-from promptshear.data.wording import listed
 from promptshear.errors import UsageError
+from promptshear.messages import listed
 
 PREFIX = "hf:"
 
@@ -17,7 +17,7 @@ def named_records(source: str) -> Records:
         import datasets
     except ImportError:
         raise UsageError(
-            f"Reading {source} needs the datasets package. Run: pip install datasets"
+            f"ScoringPlan {source} needs the datasets package. Run: pip install datasets"
         ) from None
     name, split = source.removeprefix(PREFIX), None
     if ":" in name and not Path(name).exists():

@@ -10,8 +10,8 @@ from promptshear.data.cells import JsonNumber
 from promptshear.data.formats.records import Records
 from promptshear.data.limits import too_deep
 from promptshear.data.text import TextFile
-from promptshear.data.wording import listed
 from promptshear.errors import UsageError
+from promptshear.messages import listed
 
 _DECODER = json.JSONDecoder(
     parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None, strict=False

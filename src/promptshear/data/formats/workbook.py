@@ -4,8 +4,8 @@ from pathlib import Path
 
 from promptshear.data.formats.grid import grid_records
 from promptshear.data.formats.records import Records
-from promptshear.data.wording import listed, quoted
 from promptshear.errors import UsageError
+from promptshear.messages import listed, quoted
 
 
 def workbook_records(path: Path) -> Records:

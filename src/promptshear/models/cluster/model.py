@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from promptshear.models.base import Precision, Query, Value
 from promptshear.models.cluster.pool import Pool
-from promptshear.models.local.job import LocalJob
+from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel
 
@@ -19,7 +19,7 @@ class ClusterModel(LocalModel):
         super().__init__(checkpoint, precision, chat_template=chat_template)
         self._pool = pool
 
-    def prepare(self, queries: Sequence[Query]) -> LocalJob:
+    def prepare(self, queries: Sequence[Query]) -> LocalBatch:
         written = 0
 
         def compute() -> list[Value]:

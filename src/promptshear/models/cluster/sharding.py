@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from promptshear.models.base import Query
-from promptshear.models.local.forest import shared_length
+from promptshear.models.local.engine.prefix_tree import shared_length
 
 
 def shard(queries: Sequence[Query], count: int, shares_prefixes: bool) -> list[list[int]]:

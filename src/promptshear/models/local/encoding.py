@@ -13,8 +13,8 @@ from tokenizers import Tokenizer
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat
-from promptshear.models.local.forest import Ints
-from promptshear.models.local.openings import LEAST_CHARACTERS, encode_alike
+from promptshear.models.local.engine.prefix_tree import Ints
+from promptshear.models.local.prefix_tokenizer import LEAST_CHARACTERS, encode_alike
 
 _ROW_MARK = "\ue000{}\ue001"  # Private-use characters, which no template rewrites.
 _ROW_MARKS = re.compile("\ue000([0-9]+)\ue001")

@@ -87,7 +87,7 @@ def best_device() -> torch.device:
 
 
 def _fingerprint(folder: Path) -> str:
-    """Tell a changed folder from a moved one without reading gigabytes."""
+    """Tell a changed folder from a moved one without plan gigabytes."""
     digest = sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".jinja", ".safetensors", ".bin"):

@@ -25,19 +25,18 @@ from promptshear.models.base import (
     ScoreText,
     Usage,
 )
-from promptshear.models.local.attribution import attribute
-from promptshear.models.local.decoding import write
-from promptshear.models.local.drafts import Draft, Scribe
+from promptshear.models.local.batch import LocalBatch
+from promptshear.models.local.decoding.batches import decode
+from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.encoding import Encoder
-from promptshear.models.local.forest import Ints, merge
-from promptshear.models.local.int8 import SAMPLE, Screen
-from promptshear.models.local.job import LocalJob
-from promptshear.models.local.kernels import bfloat16_is_fast, can_pack
+from promptshear.models.local.engine.kernels import bfloat16_is_fast
+from promptshear.models.local.engine.network import Network
+from promptshear.models.local.engine.prefix_tree import Ints, merge
 from promptshear.models.local.loading import Checkpoint, best_device
-from promptshear.models.local.network import Network
-from promptshear.models.local.reading import Reading, plan_reading
-from promptshear.models.local.spelling import Speller
-from promptshear.models.local.states import mean_states
+from promptshear.models.local.scoring.hidden_states import mean_states
+from promptshear.models.local.scoring.label_tokens import LabelTokenizer
+from promptshear.models.local.scoring.saliency import attribute
+from promptshear.models.local.scoring.scoring_plan import ScoringPlan, plan_scoring
 from promptshear.prompts.template import Span
 
 _READING = (ScoreLabels, LikelyWords, Attribute)
@@ -65,7 +64,7 @@ class LocalModel:
         masked = checkpoint.masked
         chat = chat_template and not masked and bool(checkpoint.tokenizer.chat_template)
         self.encoder = Encoder(checkpoint.tokenizer, chat=chat, masked=masked)
-        self._speller = Speller(self.encoder)
+        self._label_tokenizer = LabelTokenizer(self.encoder)
         self.info = ModelInfo(
             name=checkpoint.name,
             identity=f"{checkpoint.revision} {precision} chat={chat}",
@@ -90,16 +89,6 @@ class LocalModel:
     def release(self) -> None:
         """Free the weights; they load again if needed."""
         vars(self).pop("network", None)
-        vars(self).pop("screen", None)
-
-    @property
-    def can_screen(self) -> bool:
-        narrow = self.info.precision == "bfloat16" and can_pack(self._device, torch.bfloat16)
-        return narrow and not self.info.masked
-
-    @cached_property
-    def screen(self) -> Screen:
-        return Screen(self.network, np.array(self.encoder.ids(SAMPLE)))
 
     def split(self, text: str) -> list[str]:
         return self.encoder.split(text)
@@ -110,7 +99,7 @@ class LocalModel:
     def is_plain(self, text: str) -> bool:
         return self.encoder.is_plain(text)
 
-    def prepare(self, queries: Sequence[Query]) -> LocalJob:
+    def prepare(self, queries: Sequence[Query]) -> LocalBatch:
         return replace(self._job(queries), shrink=self._shrink)
 
     def _shrink(self) -> bool:
@@ -120,30 +109,30 @@ class LocalModel:
         self.network.capacity = halved
         return True
 
-    def _job(self, queries: Sequence[Query]) -> LocalJob:
+    def _job(self, queries: Sequence[Query]) -> LocalBatch:
         chats = [query.chat for query in queries]
         questions = [query.question for query in queries]
         match questions[0] if type(questions[0]) in self.info.questions else None:
             case Complete():
-                return self._prepare_writing(chats, cast(list[Complete], questions))
+                return self._prepare_decoding(chats, cast(list[Complete], questions))
             case ScoreText():
                 return self._prepare_likelihood(chats, cast(list[ScoreText], questions))
             case MeanState():
                 return self._prepare_states(cast(list[MeanState], questions))
             case ScoreLabels():
-                reading = self._plan(chats, cast(list[ScoreLabels], questions))
-                return LocalJob(Usage(len(reading.forest)), lambda: reading.scores(self.network))
+                plan = self._plan(chats, cast(list[ScoreLabels], questions))
+                return LocalBatch(Usage(len(plan.tree)), lambda: plan.scores(self.network))
             case LikelyWords(count):
-                reading = self._plan(chats, [ScoreLabels(("a",))] * len(chats))
-                return LocalJob(Usage(len(reading.forest)), lambda: self._likely(reading, count))
+                plan = self._plan(chats, [ScoreLabels(("a",))] * len(chats))
+                return LocalBatch(Usage(len(plan.tree)), lambda: self._likely(plan, count))
             case Attribute():
                 return self._prepare_attribution(cast(list[Attribute], questions))
         raise UsageError(f"{self.info.name} cannot write text. Choose a causal model.")
 
-    def _plan(self, chats: Sequence[Chat], questions: Sequence[ScoreLabels]) -> Reading:
-        reading = plan_reading(self.encoder, self._speller, chats, questions)
-        self._check_fits(chats, reading.paths, reading.forest.longest)
-        return reading
+    def _plan(self, chats: Sequence[Chat], questions: Sequence[ScoreLabels]) -> ScoringPlan:
+        plan = plan_scoring(self.encoder, self._label_tokenizer, chats, questions)
+        self._check_fits(chats, plan.paths, plan.tree.longest)
+        return plan
 
     def _check_fits(self, chats: Sequence[Chat], paths: Sequence[Ints], tokens: int) -> None:
         if self.info.context and tokens > self.info.context:
@@ -155,64 +144,66 @@ class LocalModel:
                 "the row, or choose a model with a longer context."
             )
 
-    def _prepare_writing(self, chats: Sequence[Chat], questions: Sequence[Complete]) -> LocalJob:
+    def _prepare_decoding(self, chats: Sequence[Chat], questions: Sequence[Complete]) -> LocalBatch:
         contexts = self.encoder.encode(chats, [question.prefill for question in questions])
-        forest = merge(contexts)[0]
-        self._check_fits(chats, contexts, forest.longest + 1)
+        tree = merge(contexts)[0]
+        self._check_fits(chats, contexts, tree.longest + 1)
         groups: dict[tuple[Span, ...], int] = {}
-        drafts = []
+        sequences = []
         for chat, context, question in zip(chats, contexts, questions, strict=True):
             spans = (span for message in chat for span in message.spans)
             head = tuple(takewhile(lambda span: span.kind != "row", spans))
             limit = int(min(question.max_tokens, (self.info.context or np.inf) - len(context)))
-            drafts.append(Draft(context, groups.setdefault(head, len(groups)), question, limit))
+            sequences.append(
+                SequenceState(context, groups.setdefault(head, len(groups)), question, limit)
+            )
 
         def compute() -> list[Reply]:
-            drafts[:] = [replace(draft, written=[], reply=None) for draft in drafts]
-            write(self.network, Scribe(self.encoder.tokenizer, self.network.end_tokens), drafts)
-            return [cast(Reply, draft.reply) for draft in drafts]
+            sequences[:] = [replace(sequence, written=[], reply=None) for sequence in sequences]
+            decode(
+                self.network, Sampler(self.encoder.tokenizer, self.network.end_tokens), sequences
+            )
+            return [cast(Reply, sequence.reply) for sequence in sequences]
 
-        most = sum(draft.limit for draft in drafts)
-        return LocalJob(
-            Usage(len(forest) + most, most), compute, lambda: sum(len(d.written) for d in drafts)
+        most = sum(sequence.limit for sequence in sequences)
+        return LocalBatch(
+            Usage(len(tree) + most, most), compute, lambda: sum(len(d.written) for d in sequences)
         )
 
-    def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalJob:
-        labels = [ScoreLabels((t.text + (t.ending or self._speller.terminator),)) for t in texts]
-        reading = replace(self._plan(chats, labels), needs_normaliser=True)
-        counts = np.bincount(reading.owners)[:, None]
-        return LocalJob(
-            Usage(len(reading.forest)), lambda: list(reading.scores(self.network) / counts)
-        )
+    def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalBatch:
+        labels = [
+            ScoreLabels((t.text + (t.ending or self._label_tokenizer.terminator),)) for t in texts
+        ]
+        plan = replace(self._plan(chats, labels), needs_normaliser=True)
+        counts = np.bincount(plan.owners)[:, None]
+        return LocalBatch(Usage(len(plan.tree)), lambda: list(plan.scores(self.network) / counts))
 
-    def _prepare_states(self, questions: Sequence[MeanState]) -> LocalJob:
+    def _prepare_states(self, questions: Sequence[MeanState]) -> LocalBatch:
         chats = [chat for question in questions for chat in question.examples]
-        forest, paths, _ = merge(self.encoder.encode(chats))
-        self._check_fits(chats, paths, forest.longest)
+        tree, paths, _ = merge(self.encoder.encode(chats))
+        self._check_fits(chats, paths, tree.longest)
         cuts = np.cumsum([len(question.examples) for question in questions])[:-1]
         ends, layers = np.split([path[-1] for path in paths], cuts), [q.layer for q in questions]
-        return LocalJob(Usage(len(forest)), lambda: mean_states(self.network, forest, ends, layers))
+        return LocalBatch(Usage(len(tree)), lambda: mean_states(self.network, tree, ends, layers))
 
-    def _likely(self, reading: Reading, count: int) -> list[Reply]:
+    def _likely(self, plan: ScoringPlan, count: int) -> list[Reply]:
         words = self.encoder.whole_words
         columns = np.array(list(words))
         by_node = {}
-        for reads, logits in self.network.logits(reading.forest, np.unique(reading.nodes), columns):
+        for reads, logits in self.network.logits(plan.tree, np.unique(plan.nodes), columns):
             best = columns[logits.topk(min(count, len(columns))).indices.cpu().numpy()]
             for node, ids in zip(reads, best, strict=True):
                 by_node[node] = Reply("\n".join(words[i] for i in ids))
-        return [
-            by_node[node] for node in reading.nodes[np.unique(reading.owners, return_index=True)[1]]
-        ]
+        return [by_node[node] for node in plan.nodes[np.unique(plan.owners, return_index=True)[1]]]
 
-    def _prepare_attribution(self, questions: list[Attribute]) -> LocalJob:
-        readings = [
+    def _prepare_attribution(self, questions: list[Attribute]) -> LocalBatch:
+        plans = [
             self._plan(q.examples, [ScoreLabels(q.labels)] * len(q.examples)) for q in questions
         ]
-        pairs = list(zip(readings, questions, strict=True))
+        pairs = list(zip(plans, questions, strict=True))
         # A backward pass counts as twice its forward pass.
-        tokens = sum(len(r.forest) * (1 if "attention" in q.signal else 3) for r, q in pairs)
-        return LocalJob(
+        tokens = sum(len(r.tree) * (1 if "attention" in q.signal else 3) for r, q in pairs)
+        return LocalBatch(
             Usage(tokens), lambda: [attribute(self.network, self.encoder, *pair) for pair in pairs]
         )
 

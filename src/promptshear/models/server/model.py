@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.base import (
+    Batch,
     Complete,
     Delivery,
-    Job,
     ModelInfo,
     Query,
     Reply,
@@ -45,7 +45,7 @@ class _Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _ServerJob:
+class _ServerBatch:
     limit: Usage
     expected: Usage
     start: Callable[[], Iterator[Delivery]]
@@ -91,10 +91,12 @@ class ServerModel:
         """The model's own special tokens are unknown, so this looks for the common ones."""
         return not _SPECIAL_TOKEN.search(text)
 
-    def prepare(self, queries: Sequence[Query]) -> Job:
+    def prepare(self, queries: Sequence[Query]) -> Batch:
         calls = [self._call(query) for query in queries]
         allowance = Allowance([call.request for call in calls], self.settings, self.dialect)
-        return _ServerJob(allowance.limit, allowance.expected, partial(self._run, calls, allowance))
+        return _ServerBatch(
+            allowance.limit, allowance.expected, partial(self._run, calls, allowance)
+        )
 
     @cached_property
     def _connection(self) -> Connection:

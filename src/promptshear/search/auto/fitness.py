@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from promptshear.models.base import Floats
 from promptshear.tasks.base import Outcomes, Task
-from promptshear.tasks.class_metrics import CLASS_METRICS
+from promptshear.tasks.classification.metrics import CLASS_METRICS
 
 _SOFTNESS = 0.6
 _LOWEST_LOGPROB = -20

@@ -11,12 +11,13 @@ from pydantic import Field
 from promptshear.prompts import units as cutting
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units
-from promptshear.search.auto import pruning, wording
+from promptshear.search.auto import pruning
+from promptshear.search.auto import templates as wording
 from promptshear.search.auto.demonstrations import demonstration_edits, donors
 from promptshear.search.auto.edits import Anatomy, Edit, applied, becoming
 from promptshear.search.auto.fitness import SmoothFitness
+from promptshear.search.auto.leaderboard import Leaderboard
 from promptshear.search.auto.race import Race
-from promptshear.search.auto.standings import Standings
 from promptshear.search.costs import Tally
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
@@ -27,7 +28,7 @@ from promptshear.search.requests import (
     RankEdits,
     Steps,
 )
-from promptshear.search.rewriting import Rewriter
+from promptshear.search.rewriting.rewriter import Rewriter
 
 _ROUND_SHARE = 0.07  # Of the budget, for one race, within the next two bounds.
 _LEAST_PASSES, _MOST_PASSES = 0.7, 3.0
@@ -72,7 +73,7 @@ class Auto(Method):
         super().__init__(problem, settings, rng)
         self.donors = donors(problem) if settings.demonstrations else []
         pool = [row for row in problem.rows if row not in self.donors]
-        self.standings = Standings(problem, pool, settings.length_cost, settings.shifts)
+        self.leaderboard = Leaderboard(problem, pool, settings.length_cost, settings.shifts)
         self.rewriter = Rewriter(problem, rng) if problem.has_rewriter else None
         self.rewords = settings.wording and bool(problem.task.labels) and not problem.readable
         self.has_gradients = settings.gradients and problem.has_gradients
@@ -82,15 +83,15 @@ class Auto(Method):
         self.most_rivals = math.inf
 
     def search(self) -> Steps[None]:
-        problem, standings = self.problem, self.standings
+        problem, leaderboard = self.problem, self.leaderboard
         whole = yield CheckBudget()
-        yield from standings.begin()
+        yield from leaderboard.begin()
         best, stale = -math.inf, 0
         usual_limit = _STALE_ROUNDS if problem.task.labels else _STALE_ROUNDS_OF_REPLIES
         for number, play in zip(count(), self._rounds(), strict=False):
-            leader = standings.leader(0.0)
-            if (value := standings.value(leader, 0.0)) > best:
-                yield Announce(leader, problem.task.score(standings.outcomes[leader]))
+            leader = leaderboard.leader(0.0)
+            if (value := leaderboard.value(leader, 0.0)) > best:
+                yield Announce(leader, problem.task.score(leaderboard.outcomes[leader]))
             stale = 0 if value > best + _LEAST_GAIN or self.patience else stale + 1
             best = max(best, value)
             left = yield CheckBudget()
@@ -106,13 +107,13 @@ class Auto(Method):
             )
             self.patience = _FIRST_PATIENCE * max(0.0, 1 - progress) * self.rewords
             affordable = min(_PASS_SHARE * whole.tokens, left.tokens / 4)
-            if (yield from standings.widen(self.patience, affordable)):
+            if (yield from leaderboard.widen(self.patience, affordable)):
                 best, left = -math.inf, (yield CheckBudget())
             parent = self._parent(number)
             tally = Tally(problem, [parent])
-            one_pass = tally.tokens(len(standings.rows))
+            one_pass = tally.tokens(len(leaderboard.rows))
             passes = _MOST_PASSES if problem.task.labels else _MOST_PASSES_OF_REPLIES
-            most = passes * tally.tokens(max(len(standings.rows), _LEAST_PASS_ROWS))
+            most = passes * tally.tokens(max(len(leaderboard.rows), _LEAST_PASS_ROWS))
             usual = np.clip(_ROUND_SHARE * whole.tokens, _LEAST_PASSES * one_pass, most)
             self.round_tokens = min(float(usual), left.tokens - one_pass)
             self.most_rivals = min(left.candidates, max(8, whole.candidates / 4))
@@ -122,7 +123,7 @@ class Auto(Method):
 
     def finalists(self) -> list[Prompt]:
         """The fittest few, and then each that is shorter than all fitter ones."""
-        ranked = self.standings.ranked(0.0)
+        ranked = self.leaderboard.ranked(0.0)
         chosen = ranked[:_FINALISTS]
         for prompt in ranked[_FINALISTS:]:
             if self.problem.length(prompt) < min(map(self.problem.length, chosen)):
@@ -132,7 +133,7 @@ class Auto(Method):
         return chosen
 
     def wider_scores(self) -> dict[Prompt, float]:
-        return self.standings.wider_scores()
+        return self.leaderboard.wider_scores()
 
     def readout_finalists(self, winner: Prompt) -> list[Prompt]:
         """The winner with other endings, which cost little more than the winner alone."""
@@ -146,8 +147,8 @@ class Auto(Method):
     def _parent(self, number: int) -> Prompt:
         """In generation a coarse cut can lead early and yet be a dead end, so it gets half."""
         if self.favours_words and number % 2 and self.problem.max_length is None:
-            return self.standings.intact_leader()
-        return self.standings.leader(self.patience)
+            return self.leaderboard.intact_leader()
+        return self.leaderboard.leader(self.patience)
 
     def _rounds(self) -> chain[Callable[[Prompt], Steps[None]]]:
         rewriting = [self._rewrite] if self.rewriter else []
@@ -203,7 +204,7 @@ class Auto(Method):
             ]
         if not problem.task.labels:
             groups += [pruning.scattered_drops(units, self.rng, 60) for _ in range(4)]
-        experience = self.standings.experience if self.settings.wording else None
+        experience = self.leaderboard.experience if self.settings.wording else None
         if experience and (words := experience.telling_words()):
             groups += [
                 wording.mentions(problem, words, (), self.rng, 60),
@@ -213,7 +214,7 @@ class Auto(Method):
 
     def _rewrite(self, parent: Prompt) -> Steps[None]:
         assert self.rewriter
-        rows, outcomes = self.standings.rows, self.standings.outcomes[parent]
+        rows, outcomes = self.leaderboard.rows, self.leaderboard.outcomes[parent]
         order = self.rng.sample(range(len(rows)), len(rows))
         worst = sorted(order, key=outcomes.values.item)[: 3 * self.settings.rewrites]
         top = max(1.0, outcomes.values.max())
@@ -223,15 +224,15 @@ class Auto(Method):
         yield from self._race(cutting.words(parent), edits, _COARSE_ROWS)
 
     def _drops(self, units: Units) -> Steps[list[Edit]]:
-        problem, parent, rows = self.problem, units.prompt, self.standings.rows
+        problem, parent, rows = self.problem, units.prompt, self.leaderboard.rows
         edits = pruning.random_drops(units, self.rng, 60)
         order = self.rng.sample(range(len(units)), len(units))
-        fitness = self.standings.fitness(self.patience)
+        fitness = self.leaderboard.fitness(self.patience)
         ranks = self.has_gradients and len(units) > 12
         cost = 3 * Tally(problem, [parent]).tokens(_GRADIENT_ROWS)
         if ranks and isinstance(fitness, SmoothFitness) and cost < self.round_tokens / 2:
             places = self.rng.sample(range(len(rows)), min(_GRADIENT_ROWS, len(rows)))
-            slopes = fitness.slopes(self.standings.outcomes[parent], places)
+            slopes = fitness.slopes(self.leaderboard.outcomes[parent], places)
             by_character = yield RankEdits(parent, [rows[p] for p in places], slopes)
             self.has_gradients = bool(by_character)
             if by_character:
@@ -247,7 +248,7 @@ class Auto(Method):
         self, units: Units, edits: Sequence[Edit], first_rows: int, combine: bool = False
     ) -> Steps[None]:
         race = Race(
-            self.problem, self.standings, self.standings.fitness(self.patience), units, self.rng
+            self.problem, self.leaderboard, self.leaderboard.fitness(self.patience), units, self.rng
         )
         yield from race.run(edits, first_rows, self.round_tokens, self.most_rivals, combine)
 
@@ -255,13 +256,13 @@ class Auto(Method):
         if not self.problem.has_vocabulary:
             return ()
         found: Sequence[str] = yield FindWords(
-            [parent], self.rng.sample(self.standings.rows, 1), 40
+            [parent], self.rng.sample(self.leaderboard.rows, 1), 40
         )
         return found
 
     def _wanted_labels(self, parent: Prompt) -> list[str]:
         """Each label, once for every row that it should have been given on."""
-        outcomes, labels = self.standings.outcomes[parent], self.problem.task.labels
+        outcomes, labels = self.leaderboard.outcomes[parent], self.problem.task.labels
         assert outcomes.truth is not None
         return [*labels, *(labels[truth] for truth in outcomes.truth[outcomes.values == 0])]
 
@@ -269,7 +270,7 @@ class Auto(Method):
     def _first_rows(self) -> int:
         if not self.problem.task.labels:
             return _REPLY_ROWS
-        smooth = isinstance(self.standings.fitness(0), SmoothFitness) and self.settings.shifts
+        smooth = isinstance(self.leaderboard.fitness(0), SmoothFitness) and self.settings.shifts
         return _SHIFT_ROWS if smooth else 2 * _SHIFT_ROWS
 
 

@@ -9,7 +9,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units
 from promptshear.search.auto.edits import Edit, applied, compatible
 from promptshear.search.auto.fitness import Forecast, MetricFitness
-from promptshear.search.auto.standings import Standings
+from promptshear.search.auto.leaderboard import Leaderboard
 from promptshear.search.costs import Tally
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Score, Steps
@@ -25,7 +25,7 @@ _MOST_TRIED = 40  # Edits that are considered for a combination.
 @dataclass
 class Race:
     problem: Problem
-    standings: Standings  # Those that finish are added.
+    leaderboard: Leaderboard  # Those that finish are added.
     fitness: MetricFitness
     units: Units  # The parent's.
     rng: random.Random
@@ -35,12 +35,12 @@ class Race:
     ) -> Steps[None]:
         """Spend about `tokens` on at most `most` rivals, and a little more to finish the leader."""
         problem, parent = self.problem, self.units.prompt
-        rows, finished = self.standings.rows, self.standings.outcomes
+        rows, finished = self.leaderboard.rows, self.leaderboard.outcomes
         made = {applied(self.units, [edit]): edit for edit in edits}
         rivals = [p for p in made if p not in finished and problem.allows(p)]
         rivals = rivals[: int(min(most, len(rivals)))]
-        to_beat = self.fitness.exact(finished[parent]) - self.standings.penalty(parent)
-        order = self.standings.order(self.rng)
+        to_beat = self.fitness.exact(finished[parent]) - self.leaderboard.penalty(parent)
+        order = self.leaderboard.order(self.rng)
         legs = _legs(first_rows, len(rows))
         for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
             rivals, cost = self._affordable(rivals, count - done, tokens / (len(legs) - leg))
@@ -50,7 +50,7 @@ class Race:
             places = order[:count] if count < len(order) else list(range(count))
             asked = [rows[place] for place in places]
             answers = yield Score(rivals, asked, partial=True)
-            if experience := self.standings.experience:
+            if experience := self.leaderboard.experience:
                 experience.note(asked, answers)
             outcomes = dict(zip(rivals, answers, strict=False))
             if count == len(order):
@@ -67,9 +67,9 @@ class Race:
 
     def _forecast(self, prompt: Prompt, outcomes: Outcomes, places: Sequence[int]) -> Forecast:
         value, doubt = self.fitness.forecast(
-            self.standings.outcomes[self.units.prompt], outcomes, places
+            self.leaderboard.outcomes[self.units.prompt], outcomes, places
         )
-        return Forecast(value - self.standings.penalty(prompt), doubt)
+        return Forecast(value - self.leaderboard.penalty(prompt), doubt)
 
     def _affordable(
         self, rivals: Sequence[Prompt], rows: int, tokens: float
@@ -85,9 +85,9 @@ class Race:
     ) -> dict[Prompt, Forecast]:
         """Sets of edits that should do well together, taking their effects to add up."""
         parent = self.units.prompt
-        known, base = self.standings.outcomes[parent], self.standings.penalty(parent)
+        known, base = self.leaderboard.outcomes[parent], self.leaderboard.penalty(parent)
         extra = {
-            edit: self.standings.penalty(prompt) - base for edit, (prompt, _) in singles.items()
+            edit: self.leaderboard.penalty(prompt) - base for edit, (prompt, _) in singles.items()
         }
 
         def worth(edits: list[Edit]) -> float:
@@ -119,7 +119,7 @@ class Race:
             prompt: forecast
             for prompt, forecast in found.items()
             if prompt not in alone
-            and prompt not in self.standings.outcomes
+            and prompt not in self.leaderboard.outcomes
             and self.problem.allows(prompt)
         }
 

@@ -1,0 +1,224 @@
+"""Every option of a run, under the name that the API and the command line share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
+
+from promptshear.errors import UsageError
+from promptshear.messages import listed, quoted
+from promptshear.models.base import Precision
+from promptshear.models.server.settings import Prices, ServerSettings
+from promptshear.tasks.base import Role
+from promptshear.tasks.generation.metrics.base import Metric
+from promptshear.tasks.generation.metrics.function import UserFunction
+from promptshear.tasks.generation.metrics.registry import METRICS
+
+_GENERATION_ONLY = (
+    "metric_options",
+    "max_tokens",
+    "stop",
+    "temperature",
+    "top_k",
+    "best_of",
+    "judge",
+)
+
+
+class TaskSettings(BaseModel):
+    """What it takes to score a prompt."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    model: str
+    prompt: str | None = None
+    system: str | None = None
+    chat_template: bool = True
+    input: tuple[str, ...] = ()
+    label: str | None = None
+    label_words: dict[str, str] = {}
+    task: Literal["classify", "generate"] = "classify"
+    metric: str | None = None
+    metric_options: dict[str, JsonValue] = {}
+    max_tokens: int | None = Field(None, ge=1)
+    stop: tuple[str, ...] = ()
+    temperature: float | None = Field(None, ge=0, allow_inf_nan=False)
+    top_k: int | None = Field(None, ge=1)
+    best_of: int = Field(1, ge=1)
+    judge: str | None = None
+    judge_url: str | None = None
+    judge_key_env: str | None = None
+    judge_prices: Prices | None = None
+    dtype: Precision | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    request_options: dict[str, JsonValue] = {}
+    prices: Prices | None = None
+    concurrency: int = Field(32, ge=1)
+    seed: int = Field(0, ge=0)
+
+    @classmethod
+    def read(cls, options: dict[str, Any]) -> Self:
+        """Options that are None take their defaults."""
+        with explained(cls):
+            return cls.model_validate({n: v for n, v in options.items() if v is not None})
+
+    def for_scoring(self, **changes: Any) -> "TaskSettings":
+        """Without the search's settings. Changes that are None are ignored."""
+        own = {name: getattr(self, name) for name in TaskSettings.model_fields}
+        return TaskSettings.read(own | {n: v for n, v in changes.items() if v is not None})
+
+    def answers_like(self, other: "TaskSettings") -> bool:
+        """Whether both ask the same model in the same way."""
+        names = ("model", "base_url", "chat_template", "request_options")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+    @field_validator("input", "stop", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("label_words", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: Any) -> Any:
+        return (
+            {str(name): word for name, word in value.items()} if isinstance(value, dict) else value
+        )
+
+    @field_validator("model", "rewriter", "judge", mode="before", check_fields=False)
+    @classmethod
+    def _folder_in_full(cls, name: Any) -> Any:
+        """So that a run opens from any working directory."""
+        if isinstance(name, PathLike):
+            name = fspath(name)
+        if isinstance(name, str) and (Path(name).expanduser() / "config.json").is_file():
+            return str(Path(name).expanduser().resolve())
+        return name
+
+    @field_validator("metric")
+    @classmethod
+    def _file_in_full(cls, name: str | None) -> str | None:
+        path, _, function = (name or "").rpartition(":")
+        return f"{Path(path).expanduser().resolve()}:{function}" if path else name
+
+    def check_task(self) -> None:
+        """Refuse options that this task, or its metric, would ignore."""
+        given = [n for n, f in TaskSettings.model_fields.items() if getattr(self, n) != f.default]
+        foreign = _GENERATION_ONLY if self.task == "classify" else ("label_words",)
+        if stray := next((name for name in given if name.startswith(foreign)), None):
+            other = "generate" if self.task == "classify" else "classify"
+            raise UsageError(f"The option {stray} is for --task {other}. Add that, or drop it.")
+        if self.metric == "judge" and self.task == "generate" and not self.judge:
+            raise UsageError("--metric judge needs a model. Name one with --judge MODEL.")
+        if self.metric != "judge" and any(name.startswith("judge") for name in given):
+            raise UsageError("A judge is asked only by --metric judge. Add that, or drop it.")
+        if self.temperature == 0 and self.best_of > 1:
+            raise UsageError("--best-of needs samples that differ. Raise --temperature above 0.")
+        if self.top_k and not self.temperature and self.best_of == 1:
+            raise UsageError("--top-k applies to sampling. Add --temperature, or drop it.")
+
+    @property
+    def helpers(self) -> dict[Role, tuple[str, ServerSettings | None]]:
+        """The models besides the target: each one's name and server."""
+        if self.judge:
+            server = self._helper_server(self.judge_url, self.judge_key_env, self.judge_prices)
+            return {"judge": (self.judge, server)}
+        if self.task == "classify" or self.metric is None:
+            return {}
+        scorers = read_metric(self.metric, self.metric_options).scorers
+        return {role: (name, None) for role, name in scorers.items()}
+
+    def _helper_server(
+        self, url: str | None, key_env: str | None, prices: Prices | None
+    ) -> ServerSettings | None:
+        if url is None:
+            return None
+        with explained(ServerSettings):
+            return ServerSettings(
+                base_url=url, api_key_env=key_env, prices=prices, concurrency=self.concurrency
+            )
+
+    @property
+    def server(self) -> ServerSettings | None:
+        if self.base_url is None:
+            return None
+        with explained(ServerSettings):
+            return ServerSettings(
+                base_url=self.base_url,
+                api_key_env=self.api_key_env,
+                chat=self.chat_template,
+                options=self.request_options,
+                prices=self.prices,
+                concurrency=self.concurrency,
+            )
+
+
+class Settings(TaskSettings):
+    """What it takes to search for one."""
+
+    shots: int | None = Field(None, ge=0)
+    method: str = "auto"
+    set: dict[str, JsonValue] = {}
+    unit: Literal["word", "token"] | None = None
+    readable: bool = False
+    max_length: int | None = Field(None, ge=0)
+    tolerance: float | None = Field(None, ge=0, allow_inf_nan=False)
+    rewriter: str | None = None
+    rewriter_url: str | None = None
+    rewriter_key_env: str | None = None
+    rewriter_prices: Prices | None = None
+    budget: str | None = None
+    workers: int = Field(1, ge=1)
+    ray_address: str | None = None
+    report_rows: bool = True
+
+    @property
+    def cluster(self) -> tuple[int, str | None] | None:
+        return (self.workers, self.ray_address) if self.workers > 1 or self.ray_address else None
+
+    @property
+    def helpers(self) -> dict[Role, tuple[str, ServerSettings | None]]:
+        if self.rewriter is None:
+            if self.rewriter_url:
+                raise UsageError("--rewriter-url needs the model's name. Add --rewriter MODEL.")
+            return super().helpers
+        return {**super().helpers, "rewriter": (self.rewriter, self.rewriter_server)}
+
+    @property
+    def rewriter_server(self) -> ServerSettings | None:
+        return self._helper_server(self.rewriter_url, self.rewriter_key_env, self.rewriter_prices)
+
+
+def read_metric(name: str, options: dict[str, JsonValue]) -> Metric:
+    """A generation metric. Naming a file does not run it."""
+    if ":" in name:
+        if options:
+            raise UsageError("A metric of your own takes no --metric-option. Leave it out.")
+        return UserFunction.named(name)
+    if name not in METRICS:
+        raise UsageError(
+            f"Generation has no metric {quoted(name)}. Choose from {listed(list(METRICS))}, or "
+            "write file.py:function."
+        )
+    with explained(METRICS[name], f"{name} --metric-option"):
+        return METRICS[name].model_validate({n.replace("-", "_"): v for n, v in options.items()})
+
+
+@contextmanager
+def explained(schema: type[BaseModel], noun: str = "option") -> Iterator[None]:
+    """Turn a failed validation into a message. It never repeats a value, which may be a key."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+            known = list(schema.model_fields)
+            choices = ", ".join(get_close_matches(name, known) or known) or "none"
+            raise UsageError(f"There is no {noun} {name!r}. Choose from: {choices}.") from None
+        reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        raise UsageError(f"Bad {f'{noun} {name}'.strip()}: {reason}.") from None

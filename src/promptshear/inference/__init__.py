@@ -1,0 +1,1 @@
+"""Use a prompt: predict, evaluate, explain."""

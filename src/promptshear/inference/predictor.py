@@ -1,0 +1,85 @@
+"""A finished run, ready to answer for new rows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from promptshear.config.callback import Callback
+from promptshear.data.columns import with_columns
+from promptshear.data.reading import Source, stream_table
+from promptshear.data.table import Row, Table
+from promptshear.errors import ContextOverflowError, UsageError
+from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.models.base import Precision
+from promptshear.prepare.row_filters import overflowing
+from promptshear.storage import trust
+from promptshear.storage.folder import read_result
+
+
+class Prediction(NamedTuple):
+    row: Row
+    output: str | None  # None if the reply was unreadable, or with an `error`.
+    probabilities: dict[str, float] | None = None
+    error: str | None = None
+
+
+class Predictor:
+    """Applies `tuned` where the run has one, else `best`. The model loads on first use."""
+
+    def __init__(
+        self,
+        folder: Path,
+        use: Choice | None = None,
+        dtype: Precision | None = None,
+        trusted: bool = False,
+    ) -> None:
+        self.result = read_result(folder)
+        self.entry = chosen(self.result, use)
+        self._use = use
+        self._trusted = trusted
+        self._settings = self.result.settings.for_scoring(dtype=dtype)
+
+    def predict(self, rows: Source) -> list[str | None]:
+        """Each row's class or text, in order. None where the model's reply was unreadable."""
+        return [prediction.output for prediction in self._all(rows)]
+
+    def predict_proba(self, rows: Source) -> list[dict[str, float]]:
+        found = [prediction.probabilities for prediction in self._all(rows)]
+        if None in found:
+            raise UsageError("This run's model gives no probabilities. Use predict.")
+        return [probabilities for probabilities in found if probabilities]
+
+    def stream(self, rows: Source, callback: Callback | None = None) -> Iterator[Prediction]:
+        """In order and in bounded memory. A row that is too long gets an error of its own."""
+        for table in stream_table(rows, aligned=True):
+            for note in table.notes:
+                (callback or Callback()).note(note)
+            yield from self._answer(table)
+
+    @cached_property
+    def applied(self) -> Pipeline:
+        trust.require(self.result.folder, self._settings, self._trusted)
+        return Pipeline.of_result(self.result, self._use, self._settings)
+
+    def _all(self, rows: Source) -> Iterator[Prediction]:
+        for prediction in self.stream(rows):
+            if prediction.error:
+                raise ContextOverflowError(prediction.error)
+            yield prediction
+
+    def _answer(self, table: Table) -> Iterator[Prediction]:
+        rows = with_columns(table, self.result.task.inputs).rows
+        applied = self.applied
+        errors = overflowing(applied.models["target"], applied.task, applied.prompt, rows)
+        fitting = [row for place, row in enumerate(rows) if place not in errors]
+        answers = chain.from_iterable(
+            zip_longest(outcomes.outputs, applied.probabilities(outcomes) or ())
+            for outcomes in applied.batches(fitting, scored=False)
+        )
+        for place, row in enumerate(table.rows):
+            if place in errors:
+                yield Prediction(row, None, error=f"Row {table.numbers[place]}: {errors[place]}")
+            else:
+                yield Prediction(row, *next(answers))

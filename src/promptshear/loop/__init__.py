@@ -1,0 +1,1 @@
+"""Search, select and test, within a budget."""

@@ -1,0 +1,163 @@
+"""Carry out the requests that a method, or selection, yields."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from promptshear.loop.evaluator import Evaluator
+from promptshear.models.base import (
+    Attribute,
+    Complete,
+    Floats,
+    LikelyWords,
+    MeanState,
+    Message,
+    Query,
+    Reply,
+)
+from promptshear.prompts.template import Prompt, Span
+from promptshear.search.problem import Problem
+from promptshear.search.requests import (
+    Announce,
+    BudgetSpent,
+    CheckBudget,
+    FindWords,
+    RankEdits,
+    ReadStates,
+    Request,
+    Rewrite,
+    Score,
+    Steps,
+)
+from promptshear.tasks.base import Outcomes
+
+Result = TypeVar("Result")
+_RANK_SOFTENING = 300  # A word that many rows rank fairly high beats one that a single row tops.
+
+
+class Driver:
+    def __init__(
+        self,
+        problem: Problem,
+        evaluator: Evaluator,
+        usd_per_token: float,
+        on_step: Callable[[Announce | None], None],
+    ) -> None:
+        self.seen = {problem.start.source}  # Prompts that no longer count as new candidates.
+        self._problem = problem
+        self._evaluator = evaluator
+        self._usd_per_token = usd_per_token
+        self._on_step = on_step
+
+    def drive(self, steps: Steps[Result]) -> Result:
+        """Raises `BudgetSpent` if the steps do not catch it."""
+        try:
+            request = next(steps)
+            while True:
+                try:
+                    answer = self._answer(request)
+                except BudgetSpent as spent:
+                    request = steps.throw(spent)
+                else:
+                    self._on_step(request if isinstance(request, Announce) else None)
+                    request = steps.send(answer)
+        except StopIteration as end:
+            return cast(Result, end.value)
+
+    def _answer(self, request: Request) -> Any:
+        match request:
+            case Score():
+                return self._score(request)
+            case RankEdits():
+                return self._rank(request)
+            case FindWords():
+                return self._find_words(request)
+            case ReadStates():
+                return self._read_states(request)
+            case Rewrite():
+                return self._rewrite(request)
+            case CheckBudget():
+                return self._evaluator.allowance(self._usd_per_token)
+        return None
+
+    def _score(self, request: Score) -> list[Outcomes]:
+        task = request.task or self._problem.task
+        rows = [self._problem.table[row] for row in request.rows]
+        prompts = self._within_candidate_budget(request.prompts)
+        if request.prompts and (
+            not prompts or (len(prompts) < len(request.prompts) and not request.partial)
+        ):
+            raise BudgetSpent
+        while prompts:
+            try:
+                outcomes = task.measure(prompts, rows, self._evaluator.ask)
+            except BudgetSpent:
+                if not request.partial or len(prompts) == 1:
+                    raise
+                prompts = prompts[: len(prompts) // 2]
+            else:
+                new = {prompt.source for prompt in prompts} - self.seen
+                self._evaluator.candidates += len(new)
+                self.seen |= new
+                return outcomes
+        return []
+
+    def _within_candidate_budget(self, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
+        budget = self._evaluator.budget
+        left = (
+            budget.amount - self._evaluator.candidates if budget.unit == "candidates" else math.inf
+        )
+        new: set[str] = set()
+        for count, prompt in enumerate(prompts):
+            if prompt.source not in self.seen:
+                new.add(prompt.source)
+            if len(new) > left:
+                return prompts[:count]
+        return prompts
+
+    def _rank(self, request: RankEdits) -> list[float]:
+        task, table = self._problem.task, self._problem.table
+        examples = tuple(task.layout.chat(request.prompt, table[row]) for row in request.rows)
+        weights = tuple(map(tuple, request.weights.tolist()))
+        question = Attribute(examples, task.labels, weights, request.signal)
+        [values] = self._evaluator.ask("target", [Query(examples[0], question)])
+        return [float(value) for value in values[: len(request.prompt.bare)]]
+
+    def _find_words(self, request: FindWords) -> tuple[str, ...]:
+        layout, table = self._problem.task.layout, self._problem.table
+        chats = [
+            layout.chat(prompt, table[row]) for prompt in request.prompts for row in request.rows
+        ]
+        replies = self._evaluator.ask(
+            "target", [Query(chat, LikelyWords(request.count)) for chat in chats]
+        )
+        votes: dict[str, float] = defaultdict(float)
+        for reply in cast(list[Reply], replies):
+            for rank, word in enumerate(reply.text.split()):
+                votes[word] += 1 / (rank + _RANK_SOFTENING)
+        return tuple(sorted(votes, key=lambda word: -votes[word])[: request.count])
+
+    def _read_states(self, request: ReadStates) -> Floats:
+        layout, table = self._problem.task.layout, self._problem.table
+        chats = [layout.chat(prompt, table[row]) for prompt, row in request.cases]
+        states = self._evaluator.ask("target", [Query(chat, MeanState((chat,))) for chat in chats])
+        return np.array(states).reshape(len(chats), -1, self._evaluator.models["target"].info.width)
+
+    def _rewrite(self, request: Rewrite) -> Sequence[Any]:
+        queries = [
+            Query(
+                (Message("user", (Span(message, "row"),)),),
+                Complete(
+                    request.max_tokens,
+                    request.stop,
+                    request.temperature,
+                    seed=seed,
+                    prefill=request.prefill,
+                ),
+            )
+            for message, seed in zip(request.messages, request.seeds, strict=True)
+        ]
+        return self._evaluator.ask("rewriter", queries)

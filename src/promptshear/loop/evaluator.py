@@ -1,0 +1,183 @@
+"""Answer queries within the budget: from the store where it can, else from the model."""
+
+import hashlib
+import math
+import time
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+
+import numpy as np
+
+from promptshear.config.budget import Budget, Cost
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Batch, Delivery, Model, Query, Question, Reply, Usage, Value
+from promptshear.search.requests import Allowance, BudgetSpent
+from promptshear.storage.store import Step, Store
+from promptshear.tasks.base import Role
+
+_SLOWER_THAN_EXPECTED = 1.15
+
+
+class Evaluator:
+    """One phase's spending. Steps that the journal holds are replayed at their recorded cost."""
+
+    def __init__(
+        self, store: Store, models: Mapping[Role, Model], budget: Budget, phase: int
+    ) -> None:
+        self.models = dict(models)
+        self.budget = budget
+        self.ceiling = 1.0  # The share of the budget that the present stage may reach.
+        self.retries_refusals = False  # Only where a refusal ended the run, and so steered nothing.
+        self.usage = Usage()
+        self.seconds = 0.0
+        self.candidates = 0
+        self._store = store
+        self._phase = phase
+        self._journal = [step for step in store.steps() if step.phase == phase]
+        self._number = 0
+        self._clock = time.monotonic()
+        self._timed: dict[Role, tuple[float, float]] = {}  # Tokens, and the seconds they took.
+
+    @property
+    def share(self) -> float:
+        return self._share_after(Usage(), 0)
+
+    def allowance(self, usd_per_token: float) -> Allowance:
+        left = max(0.0, (self.ceiling - self.share) * self.budget.amount)
+        match self.budget.unit:
+            case "candidates":
+                return Allowance(math.inf, left)
+            case "seconds":
+                left /= self._seconds_per_token("target") or 1e-9
+            case "usd":
+                left /= usd_per_token or 1e-15
+        return Allowance(left, math.inf)
+
+    def charge(self, usage: Usage) -> None:
+        """Count what was spent before the first step."""
+        self.usage += usage
+
+    def set_pace(self, tokens: float, seconds: float) -> None:
+        """In place of the target's steps so far."""
+        self._timed["target"] = tokens, seconds
+
+    def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
+        model = self.models[role]
+        keys = [_key(model.info.identity, query) for query in queries]
+        step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
+        answers = self._store.answers(keys)
+        if step.state == "started" or (step.state == "refused" and self.retries_refusals):
+            missing = {key: q for key, q in zip(keys, queries, strict=True) if key not in answers}
+            step = self._pay(role, missing, step, answers)
+        self._clock = time.monotonic()
+        self._number += 1
+        self.usage += step.usage
+        self.seconds += step.seconds
+        tokens, seconds = self._timed.get(role, (0, 0))
+        # Old steps fade, so that loading the model does not colour the rate for long.
+        self._timed[role] = 0.8 * tokens + step.usage.tokens, 0.8 * seconds + step.seconds
+        if step.state == "refused":
+            raise BudgetSpent
+        if not answers.keys() >= set(keys):
+            raise self._store.damaged()
+        return [answers[key] for key in keys]
+
+    def _next_step(self, request: bytes) -> Step:
+        fresh = Step(self._phase, self._number, request, "started", Usage(), 0.0)
+        if self._number >= len(self._journal):
+            return fresh
+        if self._journal[self._number].request == request:
+            return self._journal[self._number]
+        # Another version wrote the rest of the journal. Its answers and its cost both stand.
+        rest = self._journal[self._number :]
+        del self._journal[self._number :]
+        usage, seconds = sum((s.usage for s in rest), Usage()), sum(s.seconds for s in rest)
+        self._store.fold_steps(step := fresh._replace(usage=usage, seconds=seconds))
+        return step
+
+    def _pay(
+        self, role: Role, missing: dict[bytes, Query], step: Step, answers: dict[bytes, Value]
+    ) -> Step:
+        def timed(step: Step) -> Step:
+            return step._replace(seconds=seconds_before + time.monotonic() - self._clock)
+
+        seconds_before = step.seconds
+        while missing:
+            keys = list(missing)
+            job = self._affordable(role, list(missing.values()), timed(step))
+            if job is None:
+                break
+            with closing(_checked(job)) as deliveries:
+                for values, usage in deliveries:
+                    arrived = {keys[index]: value for index, value in values.items()}
+                    step = timed(step._replace(usage=step.usage + usage))
+                    self._store.record(step, arrived)
+                    answers.update(arrived)
+                    for key in arrived:
+                        del missing[key]
+                    if self.budget.unit == "seconds" and not self._fits(step.usage, step.seconds):
+                        break
+        step = timed(step._replace(state="refused" if missing else "answered"))
+        self._store.record(step, {})
+        return step
+
+    def _affordable(self, role: Role, queries: list[Query], step: Step) -> Batch | None:
+        """A job for the first of the queries, or None if the budget will not stretch to all."""
+        model = self.models[role]
+        job = model.prepare(queries)
+        seconds = step.seconds + job.expected.tokens * self._seconds_per_token(role)
+        if not self._fits(step.usage + job.expected, seconds):
+            return None
+        # A server's worst case is far above its usual one, so the last of a budget goes in slices.
+        while not self._fits(step.usage + job.limit, seconds):
+            if len(queries) == 1 or not model.info.billed:
+                return None
+            queries = queries[: len(queries) // 2]
+            job = model.prepare(queries)
+        return job
+
+    def _fits(self, usage: Usage, seconds: float) -> bool:
+        return self.budget.unit == "candidates" or self._share_after(usage, seconds) <= self.ceiling
+
+    def _share_after(self, usage: Usage, seconds: float) -> float:
+        total = self.usage + usage
+        return self.budget.share(
+            Cost(total.tokens, self.candidates, self.seconds + seconds, total.usd)
+        )
+
+    def _seconds_per_token(self, role: Role) -> float:
+        tokens, seconds = self._timed.get(role, (0, 0))
+        if tokens:
+            return _SLOWER_THAN_EXPECTED * seconds / tokens
+        rate = self.models[role].info.tokens_per_minute
+        return 60 / rate if rate else 0.0
+
+
+def ask_directly(model: Model, queries: Sequence[Query]) -> list[Value]:
+    """Outside a run: no store and no budget."""
+    answers = {
+        i: value for values, _ in _checked(model.prepare(queries)) for i, value in values.items()
+    }
+    return [answers[index] for index in range(len(queries))]
+
+
+def _checked(job: Batch) -> Generator[Delivery, None, None]:
+    """Scores as the store will return them, so that a replay sees the very same numbers."""
+    for values, usage in job.run():
+        narrowed = {
+            i: v if isinstance(v, Reply) else v.astype(np.float32) for i, v in values.items()
+        }
+        if any(not isinstance(v, Reply) and np.isnan(v).any() for v in narrowed.values()):
+            raise RunStoppedError("The model's scores are not numbers. Try --dtype float32.")
+        yield Delivery(narrowed, usage)
+
+
+def _key(identity: str, query: Query) -> bytes:
+    text = repr((identity, query.chat)).encode(errors="surrogatepass")
+    return hashlib.sha256(text + _question_digest(query.question)).digest()[:20]
+
+
+@lru_cache(maxsize=64)
+def _question_digest(question: Question) -> bytes:
+    return hashlib.sha256(repr(question).encode(errors="surrogatepass")).digest()

@@ -1,0 +1,41 @@
+"""A batch that is priced, and is computed in this process when it is run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Delivery, Usage, Value
+
+
+@dataclass(frozen=True)
+class LocalBatch:
+    limit: Usage
+    compute: Callable[[], Sequence[Value]]  # Starts afresh each time.
+    # Tokens, once computed. `limit` counts each reply at its longest.
+    written: Callable[[], int] = lambda: 0
+    shrink: Callable[[], bool] = lambda: False  # Make the passes smaller, if they can be.
+
+    @property
+    def expected(self) -> Usage:
+        return self._with_output(self.limit.output_tokens // 2)
+
+    def run(self) -> Iterator[Delivery]:
+        while (values := self._attempt()) is None:
+            if not self.shrink():
+                raise RunStoppedError(
+                    "The model ran out of memory. Free some, or choose a smaller model or "
+                    "--dtype bfloat16."
+                )
+        yield Delivery(dict(enumerate(values)), self._with_output(self.written()))
+
+    def _attempt(self) -> Sequence[Value] | None:
+        """The error is not kept, because its traceback holds the tensors that filled the memory."""
+        try:
+            return self.compute()
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
+                raise
+            return None
+
+    def _with_output(self, tokens: int) -> Usage:
+        return Usage(self.limit.tokens - self.limit.output_tokens + tokens, tokens)

@@ -1,0 +1,110 @@
+"""Generate replies, in batches that are as large as the memory for their keys allows."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import LogitsProcessorList, StoppingCriteriaList
+
+from promptshear.models.local.decoding.kv_cache import GROWTH, KVCache
+from promptshear.models.local.decoding.sampling import Sampler, SequenceState
+from promptshear.models.local.engine.head import read_positions
+from promptshear.models.local.engine.network import Network
+from promptshear.models.local.engine.prefix_tree import merge, shared_length
+from promptshear.models.local.engine.threads import in_threads, thread_count
+
+_LEAST_SEQUENCES_PER_THREAD = 64  # Below this, plan the weights costs more than the arithmetic.
+
+
+def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState]) -> None:
+    """Give every sequence its reply."""
+    if network.head:
+        network.head.choose(None, rough=network.dtype != torch.float32)
+    fast = []
+    for sequence in sequences:
+        if 1 < len(sequence.context) <= network.fast_length - sequence.limit:
+            fast.append(sequence)
+        else:
+            _decode_plainly(network, sampler, sequence)
+    if not fast:
+        return
+    threads = thread_count(network.device)
+    batch_threads = threads if len(fast) >= threads * _LEAST_SEQUENCES_PER_THREAD else 1
+    rounds = -(-len(fast) // (batch_threads * network.capacity.replies))
+    allowed = network.capacity.key_bytes / network.bytes_per_token / batch_threads
+    batches = _batches(fast, -(-len(fast) // (batch_threads * rounds)), allowed)
+    work = (
+        partial(_decode_batch, network, sampler, batch, threads // batch_threads)
+        for batch in batches
+    )
+    list(in_threads(work, batch_threads))
+
+
+def _batches(
+    sequences: Sequence[SequenceState], most: int, allowed: float
+) -> Iterator[list[SequenceState]]:
+    """At most `most` sequences each, whose keys take the room of at most `allowed` tokens."""
+    batch: list[SequenceState] = []
+    groups = longest_shared = longest_own = most_written = 0
+    for _, members in groupby(sorted(sequences, key=lambda d: d.group), lambda d: d.group):
+        group = sorted(members, key=lambda sequence: len(sequence.context))
+        shared = min(shared_length(group[0].context[:-1], sequence.context) for sequence in group)
+        for sequence in group:
+            own = len(sequence.context) - shared
+            sizes = (
+                max(longest_shared, shared),
+                max(longest_own, own),
+                max(most_written, sequence.limit),
+            )
+            groups += sequence is group[0]
+            tokens = groups * sizes[0] + (len(batch) + 1) * (sizes[1] + sizes[2] + GROWTH)
+            if batch and (len(batch) == most or tokens > allowed):
+                yield batch
+                batch, groups, sizes = [], 1, (shared, own, sequence.limit)
+            batch.append(sequence)
+            longest_shared, longest_own, most_written = sizes
+    yield batch
+
+
+@torch.inference_mode()
+def _decode_batch(
+    network: Network, sampler: Sampler, sequences: Sequence[SequenceState], threads: int
+) -> None:
+    # A context's last token is the first step's, so plan the rest needs no logits.
+    tree, paths, _ = merge([sequence.context[:-1] for sequence in sequences])
+    kv_cache = KVCache(
+        network.keys(tree, threads), paths, [sequence.group for sequence in sequences]
+    )
+    while places := [place for place, sequence in enumerate(sequences) if not sequence.reply]:
+        running = [sequences[place] for place in places]
+        tokens = np.array([(sequence.written or sequence.context)[-1] for sequence in running])
+        depths = np.array(
+            [len(sequence.context) + len(sequence.written) - 1 for sequence in running]
+        )
+        kv_cache.begin(np.array(places), depths)
+        logits = network.forward(kv_cache, tokens, depths, np.arange(len(running)))
+        sampler.extend(running, logits.cpu().numpy())
+
+
+@torch.inference_mode()
+def _decode_plainly(network: Network, sampler: Sampler, sequence: SequenceState) -> None:
+    """Through the model's own `generate`, which knows its kind of cache."""
+
+    def impose_choice(_ids: Tensor, logits: Tensor) -> Tensor:
+        sampler.extend([sequence], logits.cpu().numpy())
+        logits[0, sequence.written[-1]] = torch.inf
+        return logits
+
+    network.use_attention()
+    read_positions.set(network.tensor(np.array([-1])))
+    ids = network.tensor(sequence.context[None])
+    network.model.generate(
+        ids,
+        attention_mask=torch.ones_like(ids),
+        max_new_tokens=sequence.limit,
+        logits_processor=LogitsProcessorList([impose_choice]),
+        stopping_criteria=StoppingCriteriaList([lambda *_, **__: sequence.reply is not None]),
+    )

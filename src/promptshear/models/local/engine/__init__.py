@@ -1,0 +1,1 @@
+"""Run a stock model over a prefix tree."""

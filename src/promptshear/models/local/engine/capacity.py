@@ -1,0 +1,37 @@
+"""How much work goes into one pass: what the device has room for, and less if it runs out."""
+
+from dataclasses import astuple, dataclass
+
+import torch
+
+_CPU_TOKENS = 384  # What stays in a core's cache.
+_OTHER_TOKENS = 2048
+_MOST_CUDA_TOKENS = 16384
+_LEAST_TOKENS = 32
+_SCRATCH_WIDTHS = 256  # Bytes that a token needs in passing, for each unit of the model's width.
+_CPU_REPLIES, _CUDA_REPLIES = 112, 1024
+_KEY_BYTES = 3 * 2**30  # Each batch lasts as long as its longest reply, so few batches are best.
+_LOGITS = 2**25
+
+
+@dataclass(frozen=True)
+class Capacity:
+    tokens: int  # In one chunk.
+    logits: int  # From one chunk.
+    replies: int  # Written side by side.
+    key_bytes: int  # For the replies in flight, were each to reach its limit.
+
+    @classmethod
+    def of(cls, device: torch.device, width: int) -> "Capacity":
+        """Call this once the weights are on the device."""
+        if device.type != "cuda":
+            tokens = _CPU_TOKENS if device.type == "cpu" else _OTHER_TOKENS
+            return cls(tokens, _LOGITS, _CPU_REPLIES, _KEY_BYTES)
+        third = torch.cuda.mem_get_info(device)[0] // 3
+        tokens = min(max(third // (_SCRATCH_WIDTHS * width), _LEAST_TOKENS), _MOST_CUDA_TOKENS)
+        return cls(tokens, third // 16, _CUDA_REPLIES, third)
+
+    def halved(self) -> "Capacity | None":
+        if self.tokens <= _LEAST_TOKENS:
+            return None
+        return Capacity(*(max(1, size // 2) for size in astuple(self)))

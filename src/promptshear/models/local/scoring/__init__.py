@@ -1,0 +1,1 @@
+"""Read label scores, hidden states and saliency from a forward pass."""

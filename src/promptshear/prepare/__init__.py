@@ -1,0 +1,1 @@
+"""Turn a request into one immutable job."""

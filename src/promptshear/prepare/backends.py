@@ -1,0 +1,89 @@
+"""Open the models that a run names."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from promptshear.errors import UsageError
+from promptshear.models.base import Chat, Model, Precision, Usage
+from promptshear.models.server.model import ServerModel
+from promptshear.models.server.probe import probe
+from promptshear.models.server.settings import Dialect, ServerSettings
+from promptshear.tasks.base import SCORER_ROLES, Role
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A model as the search uses it, and as final figures do."""
+
+    search: Model
+    final: Model
+    server: ServerSettings | None = None
+    dialect: Dialect | None = None
+
+    @classmethod
+    def open(
+        cls,
+        name: str,
+        server: ServerSettings | None,
+        dialect: Dialect | None = None,
+        precisions: tuple[Precision | None, Precision | None] = (None, None),
+        chat_template: bool = True,
+        role: Role = "target",
+        cluster: tuple[int, str | None] | None = None,  # Workers, and their Ray address.
+    ) -> "Backend":
+        """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
+        if server:
+            dialect = dialect or Dialect.assumed()
+            model = ServerModel(name, server, dialect)
+            return cls(model, model, server, dialect)
+        with _needing("A local model", "local", "name a server with --base-url"):
+            from promptshear.models.local.loading import Checkpoint
+            from promptshear.models.local.model import LocalModel, default_precisions
+            from promptshear.models.scorers import Scorer
+        checkpoint = Checkpoint.find(name)
+        wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
+        kind: Callable[..., Model]
+        kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
+        if cluster:
+            with _needing("--workers", "ray", "leave that out"):
+                from promptshear.models.cluster.model import ClusterModel
+                from promptshear.models.cluster.pool import Pool
+            kind = partial(ClusterModel, chat_template=chat_template, pool=Pool(*cluster))
+        models: dict[Precision, Model] = {p: kind(checkpoint, p) for p in wanted}
+        return cls(models[wanted[0]], models[wanted[1]])
+
+    def probed(
+        self, chats: Sequence[Chat] = (), labels: Sequence[str] = ()
+    ) -> tuple["Backend", Usage]:
+        """Find out what a server really returns."""
+        if not self.server:
+            return self, Usage()
+        dialect, usage = probe(self.search.info.name, self.server, chats, labels)
+        return Backend.open(self.search.info.name, self.server, dialect), usage
+
+    @property
+    def identity(self) -> str:
+        return self.search.info.identity
+
+    @property
+    def pays_for_prefixes(self) -> bool:
+        """Whether every row pays for the whole prompt."""
+        return self.search.info.billed or self.search.info.masked
+
+    @property
+    def reply_tokens(self) -> int | None:
+        """Set when labels must be read from the reply's text."""
+        return self.dialect.reply_tokens if self.dialect and self.dialect.route == "text" else None
+
+
+@contextmanager
+def _needing(feature: str, extra: str, alternative: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{feature} needs {error.name}. Install promptshear with its `{extra}` extra "
+            f"(pip install '.[{extra}]' in a clone), or {alternative}."
+        ) from None

@@ -1,0 +1,119 @@
+"""Turn settings and rows into a generation task, with defaults for all that was left out."""
+
+from collections.abc import Sequence
+
+from promptshear.config.settings import TaskSettings, read_metric
+from promptshear.data.columns import Columns, find_columns
+from promptshear.data.table import Row, Table, loose
+from promptshear.errors import UsageError
+from promptshear.models.base import Complete
+from promptshear.prepare.backends import Backend
+from promptshear.prompts import fewshot
+from promptshear.prompts.template import Prompt
+from promptshear.results.result import DefaultMetric, TaskRecord
+from promptshear.tasks.base import Layout, Task
+from promptshear.tasks.generation.decoding import Decoding, stop_strings, token_limit
+from promptshear.tasks.generation.metrics.base import Metric
+from promptshear.tasks.generation.metrics.json_fields import first_object
+from promptshear.tasks.generation.metrics.number import is_number
+from promptshear.tasks.generation.metrics.style import StyleTransfer
+from promptshear.tasks.generation.task import Generation
+
+_REFERENCE_NAMES = ("reference", "answer", "expected", "gold", "output", "completion", "response")
+_SHORT_WORDS = 3
+_SAMPLE_ROWS = 500
+_BYTES_PER_TOKEN = 3  # Where there is no tokenizer.
+
+
+def generation_columns(table: Table, braced: Sequence[str], settings: TaskSettings) -> Columns:
+    """Rows need no reference, so a column is taken for one only by its name, or if it must be."""
+    needed = settings.metric is None or _metric(settings, None).needs_reference
+    inputs = {loose(name) for name in (*braced, *settings.input)}
+    others = {loose(name): name for name in table.columns if loose(name) not in inputs}
+    names = (*_REFERENCE_NAMES, *(("label", "target") if needed else ()))
+    label = settings.label or next((others[name] for name in names if name in others), None)
+    if label is None and needed and len(others) == 1 < len(table.columns):
+        [label] = others.values()
+    found = find_columns(
+        table, braced=braced, inputs=settings.input, label=label, label_required=False
+    )
+    return Columns(found.inputs, found.label if label else None)
+
+
+def with_generation(
+    record: TaskRecord, rows: Sequence[Row], prompt: Prompt | None, settings: TaskSettings
+) -> TaskRecord:
+    """The record with its metric and decoding. `rows` shape the defaults, so hold no test row."""
+    rows = rows[:_SAMPLE_ROWS]
+    answers = [row[record.label].strip() for row in rows] if record.label else []
+    default = None if settings.metric else _default_metric(answers)
+    metric = _metric(settings, default)
+    if metric.follows_reasoning:
+        answers = []
+    elif isinstance(metric, StyleTransfer) and not answers:
+        answers = [row[record.inputs[0]] for row in rows]
+    model = Backend.open(
+        settings.model, settings.server, chat_template=settings.chat_template
+    ).search
+    if Complete not in model.info.questions:
+        raise UsageError(f"{settings.model} cannot write text. Choose a causal model.")
+    if record.user_template or prompt is None:
+        query = fewshot.query_block(record.inputs, record.label or "output")
+        prompt = Prompt(tuple(record.user_template or query))
+
+    def tokens(text: str) -> float:
+        return len(text.encode()) / _BYTES_PER_TOKEN if model.info.billed else model.length(text)
+
+    samples = settings.best_of > 1
+    stop = settings.stop or stop_strings(prompt, answers, ends_itself=model.info.chat)
+    decoding = Decoding(
+        max_tokens=settings.max_tokens or token_limit(answers, tokens),
+        stop=tuple(filter(None, stop)),
+        temperature=float(samples) if settings.temperature is None else settings.temperature,
+        top_k=settings.top_k or (10 if samples else None),
+        best_of=settings.best_of,
+    )
+    return record.model_copy(update={"default_metric": default, "decoding": decoding})
+
+
+def build_generation(record: TaskRecord, settings: TaskSettings, layout: Layout) -> Generation:
+    name = settings.metric or record.default_metric
+    assert name and record.decoding
+    metric = _metric(settings, name)
+    if metric.needs_reference and record.label is None:
+        raise UsageError(
+            f"--metric {name} needs the right answers. Name their column with --label COLUMN."
+        )
+    shown = name.rpartition(":")[2]
+    return Generation(
+        record.inputs, record.label, shown, metric, record.decoding, layout, settings.seed
+    )
+
+
+def check_scorable(task: Task, table: Table) -> None:
+    """Runs the user's metric file, so the caller must have the user's consent."""
+    if not isinstance(task, Generation):
+        return
+    task.scoring.load()
+    for number, row in zip(table.numbers, table.rows, strict=True):
+        try:
+            task.scoring.check(task.case(row))
+        except UsageError as error:
+            raise UsageError(f"Row {number} of {table.name}: {error}") from None
+
+
+def _metric(settings: TaskSettings, default: str | None) -> Metric:
+    return read_metric(settings.metric or default or "", settings.metric_options)
+
+
+def _default_metric(answers: Sequence[str]) -> DefaultMetric:
+    if not answers:
+        raise UsageError(
+            "Say how to score the replies: name the column of right answers with --label, or a "
+            "--metric that needs none (contains, avoids, regex, style, judge or file.py:function)."
+        )
+    if all(map(is_number, answers)):
+        return "number"
+    if all(answer.startswith("{") and first_object(answer) is not None for answer in answers):
+        return "json"
+    return "exact" if all(len(answer.split()) <= _SHORT_WORDS for answer in answers) else "f1"

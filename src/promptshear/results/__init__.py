@@ -1,0 +1,1 @@
+"""A result's schema and statistics."""

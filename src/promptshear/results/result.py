@@ -1,0 +1,200 @@
+"""What a run found: the contents of `result.json`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, Field
+
+from promptshear.config.settings import Settings
+from promptshear.models.server.settings import Dialect
+from promptshear.prompts.template import Part, Prompt
+from promptshear.tasks.classification.readout import Readout
+from promptshear.tasks.generation.decoding import Decoding
+
+FORMAT = 1  # Of the run folder.
+Verdict = Literal["better", "no worse", "inconclusive", "worse", "unchanged"]
+DefaultMetric = Literal["number", "json", "exact", "f1"]
+
+
+class Measured(BaseModel):
+    score: float
+    interval: tuple[float, float]  # 95%.
+    rows: int
+
+
+class Comparison(BaseModel):
+    """Against the start, on the same test rows."""
+
+    difference: float
+    interval: tuple[float, float]
+    verdict: Verdict
+    rows_needed: int | None = None  # For a verdict, when it is inconclusive.
+    classes_lost: dict[str, float] = {}  # Each class whose recall fell, and by how much.
+
+    def __str__(self) -> str:
+        if self.verdict == "no worse":
+            return f"no worse within {max(0.0, -100 * self.interval[0]):.1f} points"
+        if self.rows_needed:
+            return f"inconclusive: too few test rows; about {self.rows_needed:,} would settle it"
+        return self.verdict
+
+
+class Point(BaseModel):
+    """A prompt, and its score on the rows that chose it (so an optimistic one)."""
+
+    prompt: str
+    length: int
+    validation: float | None
+    parts: list[Part]  # The prompt with its frozen text and demonstrations marked.
+
+    @property
+    def template(self) -> Prompt:
+        return Prompt(tuple(self.parts))
+
+
+class Entry(Point):
+    test: Measured
+    change: Comparison | None = None
+    demonstrations: list[int] = []  # Rows of DATA, numbered as in its file, that it quotes.
+    readout: Readout | None = None
+
+
+class Milestone(BaseModel):
+    """The search's best so far, scored on the rows that the search had used by then."""
+
+    tokens: int
+    seconds: float
+    score: float
+    length: int
+
+
+class Ancestor(BaseModel):
+    edit: str
+    length: int
+
+
+class Spent(BaseModel):
+    tokens: int = 0
+    candidates: int = 0
+    seconds: float = 0.0
+    workers: int = 1
+    calls: int = 0
+    usd: float | None = None
+    missing_labels: int = 0
+
+
+class ModelRecord(BaseModel):
+    name: str
+    identity: str
+    search_precision: str
+    final_precision: str
+    length_unit: str
+    chat: bool
+    masked: bool
+    dialect: Dialect | None = None  # What a server returns, and so how labels were scored.
+
+
+class TaskRecord(BaseModel):
+    inputs: tuple[str, ...]
+    label: str | None
+    classes: tuple[str, ...]
+    label_words: tuple[str, ...]
+    user_template: list[Part] | None  # Set when the prompt is a system prompt.
+    decoding: Decoding | None = None  # Set in generation.
+    default_metric: DefaultMetric | None = None  # Never a file: only settings may name code.
+
+
+class Split(BaseModel):
+    search: int = 0
+    demonstrations: int = 0  # Quoted by the starting prompt, and so never scored.
+    validation: int = 0
+    separate_validation: bool = False
+    test: int = 0
+    test_duplicates: int = 0  # Left out: their inputs are in DATA or in the prompt.
+    too_long: int = 0  # Left out: they overflow the model's context, or dwarf the other rows.
+
+    def __str__(self) -> str:
+        counts = {
+            "to search on": self.search,
+            "quoted in the prompt": self.demonstrations,
+            "to select on": self.validation * self.separate_validation,
+            "held out to test": self.test,
+            "left out of the test as repeats of DATA or the prompt": self.test_duplicates,
+            "left out as too long": self.too_long,
+        }
+        return "Rows: " + ", ".join(f"{n:,} {use}" for use, n in counts.items() if n) + "."
+
+
+class CallCost(BaseModel):
+    """USD per 1,000 calls."""
+
+    uncached: float
+    cached: float
+
+
+class EarlierResult(BaseModel):
+    budget: str
+    best: Entry
+    tuned: Entry | None
+
+
+class Result(BaseModel):
+    format: int = FORMAT
+    metric: str
+    start: Entry
+    best: Entry
+    tuned: Entry | None
+    majority: float | None  # The test score of always answering DATA's commonest class.
+    removed: list[str]
+    added: list[str]
+    front: list[Point]
+    history: list[Milestone]
+    lineage: list[Ancestor]
+    spent: Spent
+    budget: str
+    split: Split
+    model: ModelRecord
+    task: TaskRecord
+    settings: Settings
+    sources: dict[str, str]  # The file behind each of data, validation and test.
+    cost_per_thousand_calls: dict[str, CallCost] | None
+    notes: list[str]
+    earlier: list[EarlierResult]  # What each earlier budget had found.
+    folder: Path = Field(default=Path(), exclude=True)
+
+    to_html: ClassVar[Callable[["Result"], str] | None] = None  # The API supplies the report's.
+
+    def _repr_html_(self) -> str | None:
+        return Result.to_html(self) if Result.to_html else None
+
+
+class TestOutcomes(BaseModel):
+    """Row by row, under each of start, best and tuned. Kept in the store, not in `result.json`."""
+
+    rows: list[dict[str, str]]
+    outputs: dict[str, list[str | None]]
+    values: dict[str, list[float]]
+
+
+class Estimate(BaseModel):
+    """The most that a run will spend, as far as its budget says."""
+
+    budget: str
+    calls: int | None  # Prompts scored on one row.
+    tokens: int | None
+    usd: float | None
+    minutes: float | None
+    start: str
+    length: int
+    split: Split
+
+
+class Evaluation(Measured):
+    metric: str
+    model: str
+    precision: str
+    readout: bool  # Whether a fitted readout was applied.
+    predictions: list[str | None]
+    probabilities: list[dict[str, float]] | None
+    notes: list[str]

@@ -1,1 +1,0 @@
-"""The one loop: evaluator, budget, store, selection and statistics."""

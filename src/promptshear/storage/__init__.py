@@ -1,0 +1,1 @@
+"""The run folder, its store and their migrations."""

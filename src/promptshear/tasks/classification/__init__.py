@@ -1,0 +1,1 @@
+"""The model names one of a few classes."""

@@ -1,0 +1,1 @@
+"""The model generates a reply, and a metric scores it."""

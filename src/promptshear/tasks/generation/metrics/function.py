@@ -1,0 +1,76 @@
+"""The user's own `file.py:function`."""
+
+import math
+import runpy
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from promptshear.data.table import Row
+from promptshear.errors import RunStoppedError, UsageError
+from promptshear.messages import quoted
+from promptshear.tasks.generation.metrics.base import Case, Rule
+
+
+class UserFunction(Rule):
+    """The file runs on first use, so reading or exporting a run never runs it."""
+
+    path: Path
+    name: str
+
+    @classmethod
+    def named(cls, text: str) -> "UserFunction":
+        path, _, name = text.rpartition(":")
+        return cls(path=Path(path), name=name)
+
+    @property
+    def is_blind(self) -> bool:
+        return False  # It sees every column.
+
+    def load(self) -> None:
+        _ = self._function
+
+    def score(self, case: Case) -> float:
+        function = self._function
+        try:
+            with redirect_stdout(sys.stderr):  # Standard output is for the result.
+                value = function(case.output, dict(case.row))
+        except (Exception, SystemExit) as error:
+            raise RunStoppedError(
+                f"The metric {self.name} raised {_described(error)} on the output "
+                f"{quoted(case.output)}. Fix it in {self.path}."
+            ) from error
+        if not isinstance(value, int | float | np.number | np.bool_) or not math.isfinite(value):
+            raise RunStoppedError(
+                f"The metric {self.name} returned {quoted(str(value))} for the output "
+                f"{quoted(case.output)}. Make it return a finite number in {self.path}."
+            )
+        return float(value)
+
+    @cached_property
+    def _function(self) -> Callable[[str, Row], Any]:
+        if not self.path.is_file():
+            raise UsageError(f"There is no file {self.path}. Write --metric file.py:function.")
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))  # So that it can import its neighbours.
+        try:
+            with redirect_stdout(sys.stderr):
+                names = runpy.run_path(str(self.path))
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"{self.path} raised {_described(error)}. Fix it.") from error
+        function: Callable[[str, Row], Any] | None = names.get(self.name)
+        if not callable(function):
+            raise UsageError(
+                f"{self.path} has no function {quoted(self.name)}. Define it as "
+                f"`def {self.name or 'score'}(output: str, row: dict) -> float`."
+            )
+        return function
+
+
+def _described(error: BaseException) -> str:
+    return f"{type(error).__name__} ({error})"

@@ -1,0 +1,20 @@
+"""The metrics, by the names that `--metric` takes."""
+
+from promptshear.tasks.generation.metrics.base import Metric
+from promptshear.tasks.generation.metrics.json_fields import JsonFields
+from promptshear.tasks.generation.metrics.judge import Judge
+from promptshear.tasks.generation.metrics.number import FinalNumber
+from promptshear.tasks.generation.metrics.style import StyleTransfer
+from promptshear.tasks.generation.metrics.text import Avoids, Contains, ExactMatch, Regex, TokenF1
+
+METRICS: dict[str, type[Metric]] = {
+    "exact": ExactMatch,
+    "f1": TokenF1,
+    "contains": Contains,
+    "avoids": Avoids,
+    "regex": Regex,
+    "json": JsonFields,
+    "number": FinalNumber,
+    "style": StyleTransfer,
+    "judge": Judge,
+}

@@ -1,0 +1,106 @@
+"""Generation: the model writes a reply, and a metric scores it."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from promptshear.data.table import Row
+from promptshear.models.base import Complete, Floats, Query, Reply
+from promptshear.models.matching import without_reasoning
+from promptshear.prompts.template import Prompt
+from promptshear.tasks.base import Ask, Layout, Outcomes, Role
+from promptshear.tasks.generation.decoding import Decoding
+from promptshear.tasks.generation.metrics.base import Case, Metric
+
+
+class RowMean:
+    """For tasks whose score is the mean of the rows' own."""
+
+    labels: tuple[str, ...] = ()
+
+    def score(self, outcomes: Outcomes) -> float:
+        return float(outcomes.values.mean())
+
+    def resampled_scores(self, outcomes: Outcomes, counts: Floats) -> Floats:
+        return np.asarray(counts @ outcomes.values / counts.sum(-1))
+
+
+@dataclass(frozen=True)
+class Generation(RowMean):
+    inputs: tuple[str, ...]
+    column: str | None  # Of the reference answers.
+    metric: str
+    scoring: Metric
+    decoding: Decoding
+    layout: Layout = Layout()  # noqa: RUF009
+    seed: int = 0
+
+    def answer(self, row: Row) -> str | None:
+        return row.get(self.column) if self.column else None
+
+    def query(self, prompt: Prompt, row: Row, sample: int = 0) -> Query:
+        how = self.decoding
+        question = Complete(how.max_tokens, how.stop)
+        if how.temperature:
+            # A row draws the same numbers in any batch, and behind any prompt.
+            seed = zlib.crc32(ascii((self.seed, sample, self._source(row))).encode())
+            question = Complete(how.max_tokens, how.stop, how.temperature, how.top_k, seed)
+        return Query(self.layout.chat(prompt, row), question)
+
+    def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        cases = self._write(prompts, rows, ask)
+        return _by_prompt(cases, self.scoring.scores(cases, ask), len(rows))
+
+    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
+        cases = self._write(prompts, rows, ask)
+        return _by_prompt(cases, [0.0] * len(cases), len(rows))
+
+    def case(self, row: Row, reply: Reply = Reply("")) -> Case:  # noqa: B008
+        output = without_reasoning(reply.text).strip()
+        return Case(output, row, self._source(row), self.answer(row) or "", reply.finished)
+
+    def likely_queries(self, prompt: Prompt, rows: Sequence[Row]) -> dict[Role, list[Query]]:
+        """What measuring will ask of each model, with a guess in place of each output."""
+        samples = range(self.decoding.best_of)
+        queries: dict[Role, list[Query]] = defaultdict(list)
+        for row in rows:
+            queries["target"] += [self.query(prompt, row, sample) for sample in samples]
+            guess = self.case(row, Reply("word " * (self.decoding.max_tokens // 2)))
+            for role, own in self.scoring.queries(guess).items():
+                queries[role] += own * (len(samples) if self.scoring.is_blind else 1)
+        return queries
+
+    def _write(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Case]:
+        count = self.decoding.best_of
+        asked = [(p, row, sample) for p in prompts for row in rows for sample in range(count)]
+        replies = cast(list[Reply], ask("target", [self.query(*each) for each in asked]))
+        cases = [self.case(row, reply) for (_, row, _), reply in zip(asked, replies, strict=True)]
+        if count == 1:
+            return cases
+        best = np.reshape(self._merits(cases, ask), (-1, count)).argmax(axis=1)
+        return [cases[group * count + sample] for group, sample in enumerate(best)]
+
+    def _merits(self, samples: Sequence[Case], ask: Ask) -> Sequence[float]:
+        """What picks among samples must not know the right answer; failing that, they vote."""
+        if self.scoring.is_blind:
+            return self.scoring.scores([case._replace(reference="") for case in samples], ask)
+        count = self.decoding.best_of
+        votes = [(i // count, self.scoring.gist(case.output)) for i, case in enumerate(samples)]
+        tally = Counter(votes)
+        return [0 if vote[1] in (None, "", ()) else tally[vote] for vote in votes]
+
+    def _source(self, row: Row) -> str:
+        return "\n".join(row[name] for name in self.inputs)
+
+
+def _by_prompt(cases: Sequence[Case], scores: Sequence[float], rows: int) -> list[Outcomes]:
+    whole = Outcomes(
+        np.array(scores, float),
+        np.array([case.output for case in cases], object),
+        cut_off=np.array([not case.finished for case in cases]),
+    )
+    return [whole[start : start + rows] for start in range(0, len(cases), rows)]

@@ -1,0 +1,79 @@
+"""Random forests, cut into chunks at every kind of place."""
+
+import numpy as np
+import pytest
+import torch
+
+from promptshear.models.local.engine import network as network_module
+from promptshear.models.local.engine.capacity import Capacity
+from promptshear.models.local.engine.prefix_tree import lay_side_by_side, merge
+from promptshear.models.local.engine.sdpa import mix
+from tests.models.local.plain import Plain, engine
+from tests.tiny_models import build_tiny_model
+
+COLUMNS = np.arange(100, 140)
+
+
+@pytest.fixture(scope="module")
+def tiny_sliding(tmp_path_factory):
+    layers = ["sliding_attention", "full_attention"]
+    folder = tmp_path_factory.mktemp("sliding")
+    return build_tiny_model(folder, "gemma3_text", sliding_window=20, layer_types=layers)
+
+
+def branching_sequences(chance):
+    """With repeats, separate roots, and sequences that begin others."""
+    sequences = [chance.integers(10, 13, chance.integers(1, 130))]
+    for _ in range(chance.integers(0, 9)):
+        parent = sequences[chance.integers(len(sequences))]
+        stem = parent[: chance.integers(0, len(parent) + 1)]
+        twig = chance.integers(10, 13, chance.choice([0, 1, 3, 40]) + (len(stem) == 0))
+        sequences.append(np.concatenate([stem, twig]))
+    return sequences
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_forest_holds_each_prefix_once(seed):
+    sequences = branching_sequences(np.random.default_rng(seed))
+    tree, paths, _ = merge(sequences)
+    assert len(tree) == len({tuple(s[: end + 1]) for s in sequences for end in range(len(s))})
+    for sequence, path in zip(sequences, paths, strict=True):
+        assert tree.tokens[path].tolist() == sequence.tolist()
+        assert tree.depths[path].tolist() == list(range(len(path)))
+        assert tree.ancestors(path[-1]).tolist() == path[:-1].tolist()
+
+
+@pytest.mark.parametrize("fixture", ["tiny_causal", "tiny_sliding", "tiny_masked"])
+def test_chunks_and_threads_change_no_logit(request, monkeypatch, fixture):
+    name = request.getfixturevalue(fixture)
+    network = engine(name).network
+    plain = Plain(name, masked=network.masked)
+    for seed in range(10):
+        chance = np.random.default_rng(seed)
+        tokens, logits = int(chance.choice([32, 64, 96, 512])), chance.choice([1, 3, 99]) * 40
+        monkeypatch.setattr(network, "capacity", Capacity(tokens, logits, replies=0, key_bytes=0))
+        monkeypatch.setattr(network_module, "thread_count", lambda _, seed=seed: 1 + seed % 2)
+        sequences = branching_sequences(chance)
+        tree, paths = lay_side_by_side(sequences) if network.masked else merge(sequences)[:2]
+        places = [np.append(chance.integers(len(path), size=2), -1) for path in paths]
+        reads = np.unique([path[own] for path, own in zip(paths, places, strict=True)])
+        nodes, parts = zip(*network.logits(tree, reads, COLUMNS), strict=True)
+        assert np.concatenate(nodes).tolist() == reads.tolist()
+        for sequence, path, own in zip(sequences, paths, places, strict=True):
+            expected = plain.model(torch.from_numpy(sequence)[None]).logits[0, own][:, COLUMNS]
+            found = torch.cat(parts)[np.searchsorted(reads, path[own])]
+            torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("offset", [0, 60, 300, -60, -300])
+def test_bfloat16_attention_survives_extreme_scores(offset):
+    chance = torch.Generator().manual_seed(0)
+    query, key, value = (torch.randn(2, heads, 16, 8, generator=chance) for heads in (6, 3, 3))
+    # One head's scores are all moved far enough that their exponentials may leave the range.
+    query[..., 0] = 0
+    query[:, 2, :, 0], key[:, 1, :, 0] = offset, 1
+    query[:, 2, :, 1:] = 0
+    mask = torch.zeros(2, 1, 16, 4).masked_fill(torch.eye(16, 4).bool(), -torch.inf)
+    with torch.inference_mode():
+        found = mix(*(t.bfloat16() for t in (query, key, value, mask)), 1.0)
+    torch.testing.assert_close(found.float(), mix(query, key, value, mask, 1.0), rtol=0, atol=0.08)
