@@ -22,10 +22,15 @@ MOODS = {"negative": "dull", "positive": "fun"}
 _THINGS = ["film", "plot", "cast", "score", "ending", "script", "pace", "sequel"]
 
 
+def spelt(number):
+    """In letters, since rows that differ only in their numbers count as copies."""
+    return str(number).translate(str.maketrans("0123456789", "bcdfghjklm"))
+
+
 def reviews(per_class=15, first=0):
     rng = random.Random(first)
     return [
-        {"text": f"the {rng.choice(_THINGS)} in {number} was {mood}", "label": label}
+        {"text": f"the {rng.choice(_THINGS)} in {spelt(number)} was {mood}", "label": label}
         for number in range(first, first + per_class)
         for label, mood in MOODS.items()
     ]
@@ -77,7 +82,7 @@ def findings(result):
 
 
 def journal(folder):
-    with closing(Store(folder)) as store:
+    with closing(Store.open(folder)) as store:
         return store.steps()
 
 

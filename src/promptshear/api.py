@@ -8,20 +8,21 @@ from promptshear.config.callback import Callback
 from promptshear.config.settings import Settings, TaskSettings
 from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
+from promptshear.data.table import Table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
 from promptshear.export import formats
 from promptshear.inference import explain as explaining
-from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.inference.pipeline import Pipeline
 from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
 from promptshear.prepare.planning import Planner
-from promptshear.prepare.rows_split import draft
+from promptshear.prepare.request import prepare
 from promptshear.prepare.task import conform
 from promptshear.report import page
 from promptshear.results.explanation import Explanation
-from promptshear.results.result import Estimate, Evaluation, Result
+from promptshear.results.result import Choice, Estimate, Evaluation, Result
 from promptshear.storage.folder import check_free, read_result
 from promptshear.storage.trust import require
 
@@ -35,7 +36,18 @@ _NO_SERVER: dict[str, Any] = {
     "prices": None,
 }
 # What `evaluate` may change about a run. The rest defines its task.
-_CHANGEABLE = {"model", "chat_template", "dtype", "metric", "concurrency", "seed", *_NO_SERVER}
+_CHANGEABLE = {
+    "model",
+    "chat_template",
+    "dtype",
+    "metric",
+    "concurrency",
+    "seed",
+    "answer",
+    "group",
+    "max_tokens",
+    *_NO_SERVER,
+}
 
 Result.to_html = page.notebook_html
 
@@ -59,8 +71,8 @@ def optimize(
     folder = None if out is None else _folder(out)
     if folder:
         check_free(folder)
-    bench = draft(data, validation, test, settings)
-    return _reported(lifecycle.start(bench, folder, callback or Callback()))
+    job = prepare(data, validation, test, settings)
+    return _reported(lifecycle.start(job, folder, callback or Callback()))
 
 
 def estimate(
@@ -73,9 +85,8 @@ def estimate(
 ) -> Estimate:
     """What `optimize` would spend. It calls no server and loads no weights."""
     settings = Settings.read({"model": model, **_with_files_read(options)})
-    bench = draft(data, validation, test, settings)
-    bench.method().check()
-    return Planner(bench).estimate(settings.budget)
+    job = prepare(data, validation, test, settings)
+    return Planner(job).estimate(settings.budget)
 
 
 def resume(
@@ -91,36 +102,25 @@ def evaluate(
     run: Folder | None = None,
     use: Choice | None = None,
     trust: bool = False,
+    probabilities: bool = True,
     callback: Callback | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score a `prompt` on a `model`, or a run's result, on every row.
 
-    A run is scored with its readout, unless `use` says otherwise or `model` names another model.
+    Of a run it scores the recommended result, unless `use` names another. With another `model`
+    or `answer` it scores `best`. Without `probabilities`, a reply needs no second pass.
     """
     options = {n: value for n, value in _with_files_read(options).items() if value is not None}
     table = read_table(data)
     if run is None:
         if "model" not in options:
             raise UsageError("Say what to score: --prompt FILE with --model MODEL, or --run DIR.")
-        applied, table = Pipeline.of_prompt(table, TaskSettings.read(options))
-        return applied.evaluate(table, callback or Callback())
-    result = read_result(_folder(run))
-    _check_same_task(result, {n: value for n, value in options.items() if n not in _CHANGEABLE})
-    options = {n: value for n, value in options.items() if n in _CHANGEABLE}
-    inherited = result.settings.for_scoring()
-    if "model" in options or "base_url" in options:  # The run's key must not follow the rows.
-        inherited = inherited.model_copy(update={**_NO_SERVER, "chat_template": True})
-    require(result.folder, inherited, trust)
-    settings = inherited.for_scoring(**options)
-    if settings.answers_like(result.settings):
-        applied = Pipeline.of_result(result, use, settings)
-    elif use == "tuned":
-        raise UsageError("A readout belongs to the model that it was fitted on. Use 'best'.")
+        settings = TaskSettings.read(options)
+        pipeline, table = Pipeline.of_prompt(table, settings)
     else:
-        prompt, rows = chosen(result, use or "best").template, conform(table, result.task).rows
-        applied = Pipeline.afresh(prompt, result.task, settings, rows)
-    return applied.evaluate(table, callback or Callback())
+        pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, options)
+    return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities)
 
 
 def load(
@@ -173,6 +173,30 @@ def demo(*, out: Folder | None = None, callback: Callback | None = None, **optio
 def _reported(result: Result) -> Result:
     page.write_report(result)
     return result
+
+
+def _pipeline_of_run(
+    result: Result, table: Table, use: Choice | None, trust: bool, options: dict[str, Any]
+) -> tuple[Pipeline, TaskSettings]:
+    changeable = _CHANGEABLE - ({"max_tokens"} if result.task.decoding else set())
+    _check_same_task(result, {n: value for n, value in options.items() if n not in changeable})
+    options = {n: value for n, value in options.items() if n in changeable}
+    inherited = result.settings.for_scoring()
+    if "model" in options or "base_url" in options:  # The run's key must not follow the rows.
+        inherited = inherited.model_copy(update={**_NO_SERVER, "chat_template": True})
+    require(result.folder, inherited, trust)
+    settings = inherited.for_scoring(**options)
+    if (
+        settings.answers_like(result.settings)
+        and options.get("answer", result.answer) == result.answer
+    ):
+        return Pipeline.of_result(result, use, settings), settings
+    if use == "tuned":
+        raise UsageError(
+            "A readout belongs to the model that it was fitted on, and reads no reply. Use 'best'."
+        )
+    prompt, rows = result.entry(use or "best").template, conform(table, result.task).rows
+    return Pipeline.afresh(prompt, result.task, settings, rows), settings
 
 
 def _check_same_task(result: Result, options: dict[str, Any]) -> None:

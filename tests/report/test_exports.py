@@ -9,7 +9,7 @@ import pytest
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.loop.lifecycle import read_test_outcomes
+from promptshear.storage.documents import read_test_outcomes
 from promptshear.storage.folder import write_result
 from tests.jobs import PROMPT, on, reviews
 from tests.real_servers import ROOT, require

@@ -204,7 +204,7 @@ def test_a_full_disk_leaves_no_half_written_result(optimize, monkeypatch, tmp_pa
             RuntimeError("can't allocate memory"),
         ),
         ("models.local.model.Network", RuntimeError("CUDA out of memory")),
-        ("loop.phase.choose", MemoryError()),
+        ("loop.search.choose", MemoryError()),
     ],
 )
 def test_running_out_of_memory_can_be_resumed(cli, tiny_causal, reviews_file, place, error):
@@ -242,7 +242,7 @@ def test_stored_answers_belong_to_one_model(critic_server, tmp_path):
         evaluator.ask("target", [Query((Message(role, (Span(text),)),), ScoreLabels(labels))] * 2)
         return len(critic_server.requests) - before
 
-    with closing(Store(tmp_path, create={"spec": "{}"})) as store:
+    with closing(Store.open(tmp_path, create={"spec": "{}"})) as store:
         evaluator = Evaluator(store, {}, Budget.parse("1m-tokens"), 0)
         assert (calls(), calls()) == (1, 0)
         changes = {"name": "other", "role": "system", "text": "it was fun ", "labels": ("b", "a")}

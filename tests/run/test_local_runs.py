@@ -10,11 +10,11 @@ from sklearn.metrics import f1_score
 
 import promptshear
 from promptshear.errors import ContextOverflowError, UsageError
-from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.prompts.template import Part
 from promptshear.search.method import Method
 from promptshear.search.registry import METHODS
 from promptshear.search.requests import Score
+from promptshear.storage.documents import read_test_outcomes
 from tests.jobs import PROMPT, reviews
 
 NEW = reviews(4, first=200)
@@ -203,7 +203,7 @@ def test_a_prompt_too_long_for_the_model_is_refused_not_cut(optimize, tmp_path):
 def test_a_test_row_that_a_grown_prompt_pushes_out_is_counted(optimize, monkeypatch):
     class Grow(Method):
         def search(self):
-            rooms.append(self.problem.room)
+            rooms.append(self.problem.limits.room)
             yield Score(self.finalists(), self.problem.rows)
 
         def finalists(self):
@@ -211,7 +211,7 @@ def test_a_test_row_that_a_grown_prompt_pushes_out_is_counted(optimize, monkeypa
 
     rooms = []
     monkeypatch.setitem(METHODS, "grow", Grow)
-    monkeypatch.setattr("promptshear.loop.phase.choose", lambda _, scores, __: [*scores][-1])
+    monkeypatch.setattr("promptshear.loop.search.choose", lambda _, scores, __: [*scores][-1])
     test = [*NEW, {"text": "a" + " a" * 990, "label": "negative"}]
     result = optimize(prompt=PROMPT, method="grow", test=test)
     assert rooms[0] > 900

@@ -10,8 +10,8 @@ import pytest
 import promptshear
 from promptshear.config.callback import Callback
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.models.server.settings import ServerSettings
+from promptshear.storage.documents import read_test_outcomes
 from tests.fake_server import Fault
 from tests.jobs import PROMPT, critic, findings, flags, on, reviews
 

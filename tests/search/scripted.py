@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from promptshear.models.base import MeanState, Query, Reply
+from promptshear.models.base import MeanState, ModelInfo, Query, Reply, ScoreText
 from promptshear.prompts.template import Prompt
-from promptshear.search.problem import Problem
+from promptshear.search.problem import Limits, Problem
 from promptshear.search.requests import ReadStates, Rewrite, Score
 from promptshear.tasks.classification.task import Classification
 
@@ -18,6 +18,9 @@ TABLE = [
 
 
 class Words:
+    def __init__(self, **info):
+        self.info = ModelInfo("words", "words", "float32", "tokens", **info)
+
     def split(self, text):
         return text.split(" ")
 
@@ -28,17 +31,17 @@ class Words:
         return "<|end|>" not in text
 
 
-def problem(source=PAPER_PROMPT, **fields):
+def problem(source=PAPER_PROMPT, is_masked=False, is_chat=False, has_surrogates=False, **fields):
+    limits = {name: fields.pop(name) for name in Limits._fields if name in fields}
+    questions = frozenset([ScoreText] * has_surrogates)
     defaults = {
         "start": Prompt.parse(source, ["text"]),
-        "task": Classification("label", CLASSES, CLASSES),
+        "task": Classification("label", CLASSES, CLASSES, inputs=("text",)),
         "table": TABLE,
         "rows": range(len(TABLE)),
-        "inputs": ("text",),
-        "label": "label",
         "columns": ("text", "label"),
-        "tokenizer": Words(),
-        "has_rewriter": True,
+        "model": Words(masked=is_masked, chat=is_chat, questions=questions),
+        "limits": Limits(**{"has_rewriter": True} | limits),
     }
     return Problem(**defaults | fields)
 

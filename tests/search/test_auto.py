@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import promptshear
 from promptshear.prompts import units as cutting
 from promptshear.prompts.template import Prompt
-from promptshear.search.auto import pruning
-from promptshear.search.auto import templates as wording
-from promptshear.search.auto.demonstrations import demonstration_edits
 from promptshear.search.auto.edits import Anatomy, applied
 from promptshear.search.auto.fitness import SmoothFitness
+from promptshear.search.auto.operators import pruning
+from promptshear.search.auto.operators import templates as wording
+from promptshear.search.auto.operators.demonstrations import demonstration_edits
 from tests.fake_server import MODEL, fake_server
 from tests.jobs import critic, on, reviews
 from tests.search.scripted import problem

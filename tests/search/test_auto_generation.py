@@ -5,9 +5,9 @@ import numpy as np
 
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import words
-from promptshear.search.auto import pruning
-from promptshear.search.auto import templates as wording
 from promptshear.search.auto.edits import Anatomy, applied
+from promptshear.search.auto.operators import pruning
+from promptshear.search.auto.operators import templates as wording
 from promptshear.search.auto.reply_statistics import ReplyStatistics
 from promptshear.tasks.base import Outcomes
 from tests.search.scripted import problem

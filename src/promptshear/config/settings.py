@@ -13,14 +13,16 @@ from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
 from promptshear.models.server.settings import Prices, ServerSettings
+from promptshear.search.method import MethodSettings
+from promptshear.search.registry import METHODS
 from promptshear.tasks.base import Role
 from promptshear.tasks.generation.metrics.base import Metric
 from promptshear.tasks.generation.metrics.function import UserFunction
 from promptshear.tasks.generation.metrics.registry import METRICS
 
+Answer = Literal["reply", "ranked"]
 _GENERATION_ONLY = (
     "metric_options",
-    "max_tokens",
     "stop",
     "temperature",
     "top_k",
@@ -41,6 +43,8 @@ class TaskSettings(BaseModel):
     input: tuple[str, ...] = ()
     label: str | None = None
     label_words: dict[str, str] = {}
+    group: str | None = None
+    answer: Answer | None = None
     task: Literal["classify", "generate"] = "classify"
     metric: str | None = None
     metric_options: dict[str, JsonValue] = {}
@@ -74,7 +78,7 @@ class TaskSettings(BaseModel):
 
     def answers_like(self, other: "TaskSettings") -> bool:
         """Whether both ask the same model in the same way."""
-        names = ("model", "base_url", "chat_template", "request_options")
+        names = ("model", "base_url", "chat_template", "request_options", "max_tokens")
         return all(getattr(self, name) == getattr(other, name) for name in names)
 
     @field_validator("input", "stop", mode="before")
@@ -112,6 +116,11 @@ class TaskSettings(BaseModel):
         if stray := next((name for name in given if name.startswith(foreign)), None):
             other = "generate" if self.task == "classify" else "classify"
             raise UsageError(f"The option {stray} is for --task {other}. Add that, or drop it.")
+        if self.answer == "ranked" and (self.task == "generate" or self.max_tokens):
+            raise UsageError(
+                "--answer ranked compares labels and generates no reply. Drop it, or drop "
+                "--task generate and --max-tokens."
+            )
         if self.metric == "judge" and self.task == "generate" and not self.judge:
             raise UsageError("--metric judge needs a model. Name one with --judge MODEL.")
         if self.metric != "judge" and any(name.startswith("judge") for name in given):
@@ -206,6 +215,16 @@ def read_metric(name: str, options: dict[str, JsonValue]) -> Metric:
         )
     with explained(METRICS[name], f"{name} --metric-option"):
         return METRICS[name].model_validate({n.replace("-", "_"): v for n, v in options.items()})
+
+
+def method_settings(settings: Settings) -> MethodSettings:
+    if settings.method not in METHODS:
+        raise UsageError(
+            f"There is no method {quoted(settings.method)}. Choose from {listed(list(METHODS))}."
+        )
+    schema = METHODS[settings.method].Settings
+    with explained(schema, f"{settings.method} setting"):
+        return schema.model_validate({n.replace("-", "_"): v for n, v in settings.set.items()})
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from promptshear.data.columns import Columns
+from promptshear.data.groups import input_key
 from promptshear.data.limits import MAX_CLASSES
-from promptshear.data.split import input_key
 from promptshear.data.table import Table, loose
 from promptshear.errors import UsageError
 from promptshear.messages import counted, listed, quoted

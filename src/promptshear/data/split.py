@@ -4,32 +4,32 @@ import hashlib
 import heapq
 import json
 import random
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from promptshear.data.columns import Columns
+from promptshear.data.groups import group_numbers, input_key
 from promptshear.data.table import Row
 
 _TEST_SHARE = 1 / 5
 
 
-def input_key(row: Row, inputs: Sequence[str]) -> tuple[str, ...]:
-    """Equal for rows whose inputs differ only in outer spaces or in how accents are encoded."""
-    return tuple(unicodedata.normalize("NFC", row[name].strip()) for name in inputs)
-
-
 def hold_out(
-    rows: Sequence[Row], columns: Columns, stratify: bool = True
+    rows: Sequence[Row],
+    columns: Columns,
+    stratify: bool = True,
+    groups: Sequence[int] | None = None,
+    share: float = _TEST_SHARE,
 ) -> tuple[list[int], list[int]]:
-    """The indices of the search rows and of the test rows, which are a fifth.
+    """The indices of the rows that stay, and of the `share` that is held out.
 
-    Rows are chosen by a hash of their inputs, so neither a seed nor their order matters. Equal
-    inputs stay together, and every class keeps a search row.
+    Rows are chosen by a hash of their inputs, so neither a seed nor their order matters. A group
+    stays together (by default, equal inputs do), and every class keeps a row.
     """
-    twins: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
-    for index, row in enumerate(rows):
-        twins[input_key(row, columns.inputs)].append(index)
+    members: defaultdict[int, list[int]] = defaultdict(list)
+    for index, number in enumerate(groups or group_numbers(rows, columns, near=False)):
+        members[number].append(index)
+    twins = {min(input_key(rows[i], columns.inputs) for i in own): own for own in members.values()}
     label = columns.label if stratify else None
     classes = ["" if label is None else row[label] for row in rows]
     strata: defaultdict[str, list[list[int]]] = defaultdict(list)
@@ -39,11 +39,11 @@ def hold_out(
     searchable = Counter(classes)
     test: list[int] = []
     rows_seen = 0
-    for _, groups in sorted(strata.items()):
+    for _, stratum in sorted(strata.items()):
         # A running quota, so that many small classes do not all round down to nothing.
-        rows_seen += sum(map(len, groups))
-        quota = max(1, round(rows_seen * _TEST_SHARE))
-        for group in groups:
+        rows_seen += sum(map(len, stratum))
+        quota = max(1, round(rows_seen * share))
+        for group in stratum:
             if len(test) + len(group) / 2 >= quota:  # Taking it would get no closer.
                 continue
             taken = Counter(classes[index] for index in group)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.inference.pipeline import Choice, chosen
 from promptshear.models.base import Complete, Message
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.models.server.wire import Json, Writer
 from promptshear.prompts.template import Prompt, Span
-from promptshear.results.result import Result
+from promptshear.results.result import Choice, Result
 from promptshear.tasks.classification.readout import Readout
 
 
@@ -25,7 +24,7 @@ class ExportSpec:
     def pick(cls, result: Result, use: Choice | None, point: int | None) -> "ExportSpec":
         """A named result, or a point on the front, counted from 1 for the shortest."""
         if point is None:
-            entry = chosen(result, use)
+            entry = result.entry(use)
             return cls(result, entry.template, entry.readout)
         if not 1 <= point <= len(result.front):
             unit = result.model.length_unit
@@ -39,16 +38,13 @@ class ExportSpec:
     @property
     def messages(self) -> list[tuple[str, Prompt]]:
         """Each role with its text, as they were scored."""
-        user = self.result.task.user_template
-        if user is None:
-            return [("user", self.prompt)]
-        return [("system", self.prompt)] * bool(self.prompt.parts) + [("user", Prompt(tuple(user)))]
+        return self.result.task.layout.messages(self.prompt)
 
     def request(self, server: ServerSettings, dialect: Dialect, *, scores: bool) -> Json:
         """The fields that `predict` sends with the text, for label `scores` or for a reply."""
         writer = Writer(self.result.model.name, server, dialect)
         chat = (Message("user", (Span(""),)),)
-        question = Complete(dialect.reply_tokens)
+        question = Complete(self.result.task.reply_tokens or dialect.reply_tokens)
         if how := self.result.task.decoding:
             question = Complete(how.max_tokens, how.stop, how.temperature, how.top_k)
         body = (writer.scoring(chat) if scores else writer.completion(chat, question)).body

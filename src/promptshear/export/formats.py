@@ -9,17 +9,16 @@ from promptshear.errors import UsageError
 from promptshear.export.export_spec import ExportSpec
 from promptshear.export.promptfoo import promptfoo_config
 from promptshear.export.standalone import standalone_file
-from promptshear.inference.pipeline import Choice
-from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.messages import listed, quoted
-from promptshear.results.result import Result
+from promptshear.results.result import Choice, Result
 from promptshear.storage import trust
+from promptshear.storage.documents import read_test_outcomes
 
 Format = Literal["text", "messages", "promptfoo", "python"]
 
 
 def _text(spec: ExportSpec) -> str:
-    return spec.prompt.text + "\n"
+    return spec.prompt.saved + "\n"
 
 
 def _messages(spec: ExportSpec) -> str:

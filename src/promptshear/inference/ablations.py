@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from promptshear.prompts import units
+from promptshear.prompts.label_lists import any_label
 from promptshear.prompts.template import Part, Prompt
 from promptshear.prompts.units import Units
 
@@ -34,7 +35,7 @@ def cuts(prompt: Prompt, labels: Collection[str]) -> Iterator[tuple[str, Units]]
 
 
 def mentions(prompt: Prompt, label: str) -> int:
-    return len(re.findall(_any_of([label]), prompt.bare, re.IGNORECASE))
+    return len(re.findall(any_label([label]), prompt.bare, re.IGNORECASE))
 
 
 def without_answers(
@@ -45,7 +46,7 @@ def without_answers(
     An answer is a label that ends a demonstration or, in text that the user wrote, a line that
     names no other label. Its output line adds what is left of the cue that ends `query`.
     """
-    text, label = prompt.text, _any_of(labels)
+    text, label = prompt.text, any_label(labels)
     last_slot = max((i for i, part in enumerate(query) if part.kind == "slot"), default=-1)
     cue = "|".join(
         map(re.escape, re.findall(r"\w+|\S", Prompt(tuple(query[last_slot + 1 :])).bare))
@@ -73,11 +74,6 @@ def without_answers(
         # A line that goes whole takes its line break along.
         lines.update(range(start + first - (first == 0), end))
     return _without(prompt, words), _without(prompt, lines)
-
-
-def _any_of(labels: Sequence[str]) -> str:
-    longest_first = sorted(labels, key=len, reverse=True)
-    return rf"(?<!\w)(?:{'|'.join(map(re.escape, longest_first))})(?!\w)"
 
 
 def _starts(prompt: Prompt) -> Iterator[tuple[Part, int]]:

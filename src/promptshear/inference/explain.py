@@ -4,23 +4,22 @@ import random
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from promptshear.config.budget import Budget
 from promptshear.config.callback import Callback, Status
-from promptshear.data.split import input_key, interleave
+from promptshear.data.groups import input_key
+from promptshear.data.split import interleave
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
 from promptshear.inference.ablations import cuts, mentions, without_answers
-from promptshear.inference.pipeline import Choice, chosen
 from promptshear.loop.evaluator import Evaluator
-from promptshear.loop.lifecycle import read_spec
 from promptshear.messages import counted
 from promptshear.models.base import Usage
-from promptshear.prepare.job import Workbench
+from promptshear.prepare.job import Job
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units
 from promptshear.results import statistics
@@ -30,13 +29,12 @@ from promptshear.results.explanation import (
     LabelAnalysis,
     Piece,
 )
-from promptshear.results.result import Entry, Result
+from promptshear.results.result import Choice, Entry, Result
 from promptshear.search.requests import BudgetSpent
 from promptshear.storage import trust
-from promptshear.storage.explanations import save_explanation
+from promptshear.storage.documents import read_spec, save_explanation
 from promptshear.storage.store import Store
 from promptshear.tasks.base import Outcomes, Task
-from promptshear.tasks.classification.task import Classification
 
 _SECONDS = 60
 _MOST_BILLED_TOKENS = 500_000
@@ -50,10 +48,10 @@ _FIRST_PHASE = -1_000_000  # In the store's journal, clear of the searches and t
 def explain(
     result: Result, use: Choice, budget: str | None, trusted: bool, callback: Callback
 ) -> Explanation:
-    entry, given = chosen(result, use), None if budget is None else Budget.parse(budget)
+    entry, given = result.entry(use), None if budget is None else Budget.parse(budget)
     spec = read_spec(result.folder)
     trust.require(result.folder, spec.settings, trusted)
-    study = _Study(Workbench.open(spec), result, entry)
+    study = _Study(Job.open(spec), result, entry)
     allowed = given or study.default_budget()
     name, units, rows = study.plan(allowed)
     callback.note(
@@ -63,10 +61,10 @@ def explain(
     if given is None:
         study.confirm(allowed, callback)
     variants = [units.without([unit]) for unit in range(len(units))]
-    with closing(Store(result.folder)) as store:
+    with closing(Store.open(result.folder)) as store:
         # A phase of its own: stored answers are free, and no earlier cost is charged again.
         phase = min([_FIRST_PHASE, *(step.phase for step in store.steps())]) - 1
-        evaluator = Evaluator(store, study.bench.models(), allowed, phase)
+        evaluator = Evaluator(store, study.job.models(), allowed, phase)
         found = study.score([*study.always, *variants], rows, evaluator, callback)
         if study.prompt not in found:
             raise UsageError(f"A budget of {allowed} ran out at once. Give a larger --budget.")
@@ -94,7 +92,7 @@ def explain(
 
 @dataclass(frozen=True)
 class _Study:
-    bench: Workbench
+    job: Job
     result: Result
     entry: Entry
 
@@ -104,10 +102,7 @@ class _Study:
 
     @cached_property
     def task(self) -> Task:
-        task = self.bench.task
-        return (
-            replace(task, readout=self.entry.readout) if isinstance(task, Classification) else task
-        )
+        return self.job.task.with_readout(self.entry.readout)
 
     @property
     def always(self) -> list[Prompt]:
@@ -118,12 +113,12 @@ class _Study:
         """A minute at the run's own pace, or less if that measures every word on every row."""
         _, words = next(cuts(self.prompt, self.task.labels))
         tokens = min(_SECONDS * self._tokens_per_second, self._tokens(words, len(self._rows)))
-        if self.bench.test_is_billed:
+        if self.job.test_is_billed:
             tokens = min(tokens, _MOST_BILLED_TOKENS)
         return Budget(amount=-(-tokens // 1000) * 1000, unit="tokens")
 
     def confirm(self, budget: Budget, callback: Callback) -> None:
-        asked = (b.server for role, b in self.bench.backends.items() if role != "rewriter")
+        asked = (b.server for role, b in self.job.backends.items() if role != "rewriter")
         remote = [server.host for server in asked if server and not server.is_local]
         if remote and not callback.confirm(
             f"Send rows to {', '.join(remote)} and spend up to {budget}?"
@@ -176,7 +171,7 @@ class _Study:
     def label_analysis(self, worths: dict[Prompt, Importance]) -> LabelAnalysis | None:
         if not self.task.labels:
             return None
-        start, (words, lines) = self.bench.start, self._without_answers
+        start, (words, lines) = self.job.start, self._without_answers
         return LabelAnalysis(
             mentions={w: (mentions(start, w), mentions(self.prompt, w)) for w in self.task.labels},
             without_words=worths.get(words),
@@ -187,25 +182,27 @@ class _Study:
     def _without_answers(self) -> tuple[Prompt, ...]:
         if not self.task.labels:
             return ()
-        query = self.bench.problem_for(self.bench.start).query(self.bench.start)
+        query = self.job.problem.query(self.job.start)
         return without_answers(self.prompt, self.task.labels, query)
 
     @cached_property
     def _rows(self) -> list[Row]:
         """Shuffled afresh, since the search leant hardest on the first rows of its own order."""
-        spec, inputs = self.bench.spec, self.result.task.inputs
-        quoted = {input_key(spec.table[row], inputs) for row in self.prompt.demonstrations}
-        places = [row for row in spec.search if input_key(spec.table[row], inputs) not in quoted]
-        classes = [self.task.labels and self.task.answer(spec.table[row]) for row in places]
+        spec, inputs = self.job.spec, self.result.task.inputs
+        quoted = {input_key(spec.rows.table[row], inputs) for row in self.prompt.demonstrations}
+        places = [
+            row for row in spec.rows.search if input_key(spec.rows.table[row], inputs) not in quoted
+        ]
+        classes = [self.task.labels and self.task.answer(spec.rows.table[row]) for row in places]
         order = interleave(places, list(map(str, classes)), random.Random(spec.settings.seed + 1))
-        return [spec.table[row] for row in order[:_MOST_ROWS]]
+        return [spec.rows.table[row] for row in order[:_MOST_ROWS]]
 
     def _tokens(self, units: Units, rows: int) -> float:
         """No prompt costs more than the whole one."""
         return _MARGIN * (len(units) + len(self.always)) * self._cost(rows).tokens
 
     def _cost(self, rows: int) -> Usage:
-        return self.bench.cost(self.prompt, self._rows[:rows])
+        return self.job.cost(self.prompt, self._rows[:rows])
 
     @property
     def _tokens_per_second(self) -> float:
@@ -218,7 +215,7 @@ class _Study:
             case "candidates":
                 return np.inf
             case "usd":
-                if not (self.bench.servers and all(s.prices for s in self.bench.servers)):
+                if not (self.job.servers and all(s.prices for s in self.job.servers)):
                     raise UsageError(
                         "A budget in money needs a run that was given --price. Give it in tokens."
                     )
@@ -228,7 +225,7 @@ class _Study:
 
 
 def _worth(task: Task, whole: Outcomes, without: Outcomes) -> Importance:
-    change = statistics.compare(task, without, whole, getattr(task, "classes", ()))
+    change = statistics.compare(task, without, whole)
     chances = [
         float(np.exp(own.logprobs[np.arange(len(own)), own.truth]).mean())
         for own in (whole, without)

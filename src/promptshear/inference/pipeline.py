@@ -3,31 +3,31 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cache, partial
 
 import numpy as np
 
 from promptshear.config.callback import Callback, Status
 from promptshear.config.settings import TaskSettings
-from promptshear.data.columns import Columns
+from promptshear.data.groups import group_numbers
 from promptshear.data.labels import check_filled
-from promptshear.data.table import Row, Table
+from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
-from promptshear.loop.evaluator import ask_directly
-from promptshear.models.base import Model, Query, Value
+from promptshear.messages import counted
+from promptshear.models.asking import ask_directly
+from promptshear.models.base import Floats, Model, Precision, Query, Value
+from promptshear.models.server.settings import Dialect
+from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
-from promptshear.prepare.generation import check_scorable
+from promptshear.prepare.probing import sample_chats
 from promptshear.prepare.row_filters import overflowing, quoted_in
 from promptshear.prepare.task import build_task, conform, frame
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
-from promptshear.results.result import Entry, Evaluation, Result, TaskRecord
+from promptshear.results.result import Choice, Evaluation, Result, TaskRecord
 from promptshear.tasks.base import Outcomes, Role, Task
-from promptshear.tasks.classification.task import Classification
 
-Choice = Literal["start", "best", "tuned"]
 _ROWS_PER_REQUEST = 500
-_PROBE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Pipeline:
     @classmethod
     def of_prompt(cls, table: Table, settings: TaskSettings) -> tuple["Pipeline", Table]:
         """Also gives the table as the task reads it."""
-        framed = frame(table, settings)
+        target = cache(partial(_open_target, settings, settings.dtype))
+        framed = frame(table, settings, target)
         if framed.prompt is None:
             raise UsageError("Name the prompt to score with --prompt or --system, or a --run.")
         if len(framed.record.classes) == 1:
@@ -50,45 +51,41 @@ class Pipeline:
                 f"{table.name} has only one class. Name every class with --label-words a=a,b=b."
             )
         rows = framed.table.rows
-        return cls.afresh(framed.prompt, framed.record, settings, rows), framed.table
+        return cls.afresh(framed.prompt, framed.record, settings, rows, target()), framed.table
 
     @classmethod
     def afresh(
-        cls, prompt: Prompt, record: TaskRecord, settings: TaskSettings, rows: Sequence[Row]
+        cls,
+        prompt: Prompt,
+        record: TaskRecord,
+        settings: TaskSettings,
+        rows: Sequence[Row],
+        target: Backend | None = None,
     ) -> "Pipeline":
-        """On a model of which nothing is known yet. A server is probed with the first rows."""
-        task = build_task(record, settings, None)
-        chats = [task.layout.chat(prompt, row) for row in rows[:_PROBE_ROWS]]
-        precisions = (settings.dtype, settings.dtype)
-        backend, _ = Backend.open(
-            settings.model, settings.server, None, precisions, settings.chat_template
-        ).probed(chats, task.labels)
-        task = build_task(record, settings, backend.reply_tokens)
-        return cls(prompt, task, record, _Models(backend.final, settings))
+        """On a model of which nothing is known yet. It is probed with the first rows."""
+        chats, labels = sample_chats(build_task(record, settings), prompt, rows), record.label_words
+        target, _ = (target or _open_target(settings, settings.dtype)).probed(chats, labels)
+        record = record.model_copy(
+            update={"reply_tokens": reply_tokens(settings, target, labels, chats)}
+        )
+        task = build_task(record, settings, target.final.info)
+        return cls(prompt, task, record, _Models(target.final, settings))
 
     @classmethod
     def of_result(cls, result: Result, use: Choice | None, settings: TaskSettings) -> "Pipeline":
-        """On the run's own model. By default `tuned`, where the run has one."""
-        entry, model = chosen(result, use), result.model
+        """On the run's own model. By default, the recommended result."""
+        entry, model = result.entry(use), result.model
         precision = settings.dtype or (
             "bfloat16" if model.final_precision == "bfloat16" else "float32"
         )
-        backend = Backend.open(
-            settings.model,
-            settings.server,
-            model.dialect,
-            (precision, precision),
-            settings.chat_template,
-        )
+        backend = _open_target(settings, precision, model.dialect)
         if backend.final.info.identity != model.identity and precision == model.final_precision:
             warnings.warn(
                 f"{model.name} has changed since this run. Check the prompt again with "
                 "`promptshear evaluate --run`.",
                 stacklevel=2,
             )
-        task = build_task(result.task, settings, backend.reply_tokens)
-        if isinstance(task, Classification):
-            task = replace(task, readout=entry.readout)
+        task = build_task(result.task, settings, backend.final.info).with_readout(entry.readout)
         return cls(entry.template, task, result.task, _Models(backend.final, settings))
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
@@ -99,17 +96,23 @@ class Pipeline:
         for first in range(0, len(rows), _ROWS_PER_REQUEST):
             yield from measure([self.prompt], rows[first : first + _ROWS_PER_REQUEST], self.ask)
 
-    def probabilities(self, outcomes: Outcomes) -> list[dict[str, float]] | None:
-        if outcomes.logprobs is None:
-            return None
-        classes = self.record.classes
-        return [dict(zip(classes, row, strict=True)) for row in np.exp(outcomes.logprobs).tolist()]
+    def probabilities(self, rows: Sequence[Row], outcomes: Outcomes) -> Floats | None:
+        """Rows by classes. A reply's own steps give rough ones, so exact ones cost another pass."""
+        if outcomes.replies is not None and self.models["target"].info.exact_scores:
+            ranked = replace(self, task=self.task.ranked())
+            outcomes = Outcomes.joined(list(ranked.batches(rows, scored=False)))
+        return None if outcomes.logprobs is None else np.exp(outcomes.logprobs)
 
-    def evaluate(self, table: Table, callback: Callback) -> Evaluation:
+    def by_class(self, probabilities: Floats) -> list[dict[str, float]]:
+        return [dict(zip(self.record.classes, row, strict=True)) for row in probabilities.tolist()]
+
+    def evaluate(
+        self, table: Table, callback: Callback, group: str | None, with_probabilities: bool
+    ) -> Evaluation:
         """Every row, in order."""
         table = conform(table, self.record)
-        check_filled(table, Columns(self.record.inputs, self.record.label))
-        check_scorable(self.task, table)
+        check_filled(table, self.record.columns)
+        self.task.check(table)
         model, rows = self.models["target"], table.rows
         for place, error in overflowing(model, self.task, self.prompt, rows).items():
             raise type(error)(f"Row {table.numbers[place]} of {table.name}: {error}")
@@ -122,24 +125,34 @@ class Pipeline:
         notes = list(table.notes)
         if quoted := quoted_in(self.prompt, rows, self.record.inputs):
             notes.append(f"The prompt quotes {len(quoted):,} of these rows, and they are counted.")
+        if unreadable := outcomes.outputs.tolist().count(None):
+            notes.append(
+                f"{counted(unreadable, 'row')} got no readable answer, which counts as wrong."
+            )
+        group = next((name for name in table.columns if loose(name) == loose(group or "")), None)
+        groups = group_numbers(rows, self.record.columns, group)
+        probabilities = self.probabilities(rows, outcomes) if with_probabilities else None
+        has_readout = getattr(self.task, "readout", None) is not None
         return Evaluation(
-            **vars(statistics.measure(self.task, outcomes)),
+            **vars(statistics.measure(self.task, outcomes, groups)),
             metric=self.task.metric,
             model=model.info.name,
             precision=model.info.precision,
-            readout=getattr(self.task, "readout", None) is not None,
+            readout=has_readout,
+            answer="ranked" if has_readout else self.record.answer,
             predictions=outcomes.outputs.tolist(),
-            probabilities=self.probabilities(outcomes),
+            scores=outcomes.values.tolist(),
+            probabilities=None if probabilities is None else self.by_class(probabilities),
             notes=notes,
         )
 
 
-def chosen(result: Result, use: Choice | None) -> Entry:
-    entries = {"start": result.start, "best": result.best, "tuned": result.tuned}
-    entry = entries.get(use) if use else result.tuned or result.best
-    if entry is None:
-        raise UsageError(f"This run has no {use!r} result. Use 'best' or 'start'.")
-    return entry
+def _open_target(
+    settings: TaskSettings, precision: Precision | None, dialect: Dialect | None = None
+) -> Backend:
+    return Backend.open(
+        settings.model, settings.server, dialect, (precision, precision), settings.chat_template
+    )
 
 
 class _Models(dict[Role, Model]):

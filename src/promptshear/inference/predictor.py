@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from promptshear.config.callback import Callback
 from promptshear.data.columns import with_columns
 from promptshear.data.reading import Source, stream_table
 from promptshear.data.table import Row, Table
 from promptshear.errors import ContextOverflowError, UsageError
-from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.inference.pipeline import Pipeline
 from promptshear.models.base import Precision
 from promptshear.prepare.row_filters import overflowing
+from promptshear.results.result import Choice
 from promptshear.storage import trust
 from promptshear.storage.folder import read_result
+from promptshear.tasks.base import Outcomes
 
 
 class Prediction(NamedTuple):
@@ -26,7 +30,7 @@ class Prediction(NamedTuple):
 
 
 class Predictor:
-    """Applies `tuned` where the run has one, else `best`. The model loads on first use."""
+    """Applies a run's recommended result, or that named by `use`. The model loads lazily."""
 
     def __init__(
         self,
@@ -36,48 +40,57 @@ class Predictor:
         trusted: bool = False,
     ) -> None:
         self.result = read_result(folder)
-        self.entry = chosen(self.result, use)
+        self.entry = self.result.entry(use)
         self._use = use
         self._trusted = trusted
         self._settings = self.result.settings.for_scoring(dtype=dtype)
 
     def predict(self, rows: Source) -> list[str | None]:
         """Each row's class or text, in order. None where the model's reply was unreadable."""
-        return [prediction.output for prediction in self._all(rows)]
+        return [prediction.output for prediction in self._all(rows, exact=False)]
 
     def predict_proba(self, rows: Source) -> list[dict[str, float]]:
-        found = [prediction.probabilities for prediction in self._all(rows)]
+        found = [prediction.probabilities for prediction in self._all(rows, exact=True)]
         if None in found:
             raise UsageError("This run's model gives no probabilities. Use predict.")
         return [probabilities for probabilities in found if probabilities]
 
-    def stream(self, rows: Source, callback: Callback | None = None) -> Iterator[Prediction]:
-        """In order and in bounded memory. A row that is too long gets an error of its own."""
+    def stream(
+        self, rows: Source, callback: Callback | None = None, *, exact: bool = False
+    ) -> Iterator[Prediction]:
+        """In order and in bounded memory. A row that is too long gets an error of its own.
+
+        Where the answer is a reply, `exact` probabilities cost a second pass.
+        """
         for table in stream_table(rows, aligned=True):
             for note in table.notes:
                 (callback or Callback()).note(note)
-            yield from self._answer(table)
+            yield from self._answer(table, exact)
 
     @cached_property
-    def applied(self) -> Pipeline:
+    def pipeline(self) -> Pipeline:
         trust.require(self.result.folder, self._settings, self._trusted)
         return Pipeline.of_result(self.result, self._use, self._settings)
 
-    def _all(self, rows: Source) -> Iterator[Prediction]:
-        for prediction in self.stream(rows):
+    def _all(self, rows: Source, exact: bool) -> Iterator[Prediction]:
+        for prediction in self.stream(rows, exact=exact):
             if prediction.error:
                 raise ContextOverflowError(prediction.error)
             yield prediction
 
-    def _answer(self, table: Table) -> Iterator[Prediction]:
+    def _answer(self, table: Table, exact: bool) -> Iterator[Prediction]:
         rows = with_columns(table, self.result.task.inputs).rows
-        applied = self.applied
-        errors = overflowing(applied.models["target"], applied.task, applied.prompt, rows)
+        pipeline = self.pipeline
+        errors = overflowing(pipeline.models["target"], pipeline.task, pipeline.prompt, rows)
         fitting = [row for place, row in enumerate(rows) if place not in errors]
-        answers = chain.from_iterable(
-            zip_longest(outcomes.outputs, applied.probabilities(outcomes) or ())
-            for outcomes in applied.batches(fitting, scored=False)
-        )
+        answers: Iterator[tuple[str | None, dict[str, float] | None]] = iter(())
+        if fitting:
+            outcomes = Outcomes.joined(list(pipeline.batches(fitting, scored=False)))
+            chances = None if outcomes.logprobs is None else np.exp(outcomes.logprobs)
+            chances = pipeline.probabilities(fitting, outcomes) if exact else chances
+            answers = zip_longest(
+                outcomes.outputs, [] if chances is None else pipeline.by_class(chances)
+            )
         for place, row in enumerate(table.rows):
             if place in errors:
                 yield Prediction(row, None, error=f"Row {table.numbers[place]}: {errors[place]}")

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,17 +12,16 @@ from dspy import Example, Module
 from dspy.teleprompt import Teleprompter
 
 from promptshear.config.budget import Budget
-from promptshear.config.settings import Settings
+from promptshear.config.settings import Settings, method_settings
 from promptshear.errors import UsageError
 from promptshear.integrations.dspy_program import TOKENS_PER_CALL, ProgramModel, ProgramTask
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
-from promptshear.loop.selection import choose, score_finalists
-from promptshear.prepare.job import method_settings
+from promptshear.loop.search import search_and_select
+from promptshear.prepare.planning import Stages
 from promptshear.prompts.template import Prompt
-from promptshear.search.problem import Problem
+from promptshear.search.problem import Costs, Limits, Problem
 from promptshear.search.registry import METHODS
-from promptshear.search.requests import BudgetSpent
 from promptshear.storage.store import Store
 
 _LEAST_PASSES = 10  # A budget pays for this many prompts on the rows that judge them.
@@ -67,6 +66,7 @@ class PromptShear(Teleprompter):
         self.settings = Settings.read(
             {"model": "dspy", "method": method, "tolerance": tolerance, "seed": seed}
             | {"concurrency": num_threads, "readable": unit == "sentence"}
+            | {"unit": "word" if unit == "word" else None}
         )
         method_settings(self.settings)
 
@@ -93,7 +93,7 @@ class PromptShear(Teleprompter):
             model = ProgramModel(program, name, examples, self.metric, self.settings.concurrency)
             with (
                 TemporaryDirectory() as folder,
-                closing(Store(Path(folder), create={"job": "{}"})) as store,
+                closing(Store.open(Path(folder), create={"job": "{}"})) as store,
             ):
                 budget = Budget(amount=calls * TOKENS_PER_CALL, unit="tokens")
                 evaluator = Evaluator(store, {"target": model}, budget, 0)
@@ -114,30 +114,24 @@ class PromptShear(Teleprompter):
             task=ProgramTask(),
             table=[{"example": str(number)} for number in range(len(model.examples))],
             rows=rows,
-            inputs=("example",),
-            label=None,
             columns=(),
-            tokenizer=model,
-            unit=None if settings.readable else "word",
-            readable=settings.readable,
-            written_by_user=True,
-            may_demonstrate=False,
-            pass_rows=len(rows),
-            row_tokens=TOKENS_PER_CALL,
-            shares_prefixes=False,
-            is_chat=True,
+            model=model,
+            limits=Limits(
+                settings.unit, settings.readable, written_by_user=True, may_demonstrate=False
+            ),
+            costs=Costs(TOKENS_PER_CALL, pass_rows=len(rows)),
         )
         method = METHODS[settings.method](problem, method_settings(settings), rng)
         method.check()
-        driver = Driver(problem, evaluator, 0.0, lambda _: None)
-        evaluator.ceiling = 1 - ((_FINALISTS + 1) * len(selecting) or len(rows)) / calls
-        with suppress(BudgetSpent):
-            driver.drive(method.search())
-        evaluator.ceiling = 1.0
-        outcomes = driver.drive(score_finalists(problem, method.finalists(), selecting or rows))
-        scores = {prompt: problem.task.score(own) for prompt, own in outcomes.items()}
-        tolerance = method.default_tolerance if settings.tolerance is None else settings.tolerance
-        best = choose(problem, scores, tolerance)
+        searching = 1 - ((_FINALISTS + 1) * len(selecting) or len(rows)) / calls
+        best, scores, _ = search_and_select(
+            method,
+            Driver(problem, evaluator, 0.0, lambda _: None),
+            Stages(searching, 1.0, 1.0, most),
+            selecting,
+            settings.tolerance,
+            lambda _, ceiling: setattr(evaluator, "ceiling", ceiling),
+        )
         return Shearing(
             before=problem.start.text,
             after=replace(model, program=model.with_instructions(best.text)).instructions,

@@ -17,15 +17,17 @@ from promptshear.errors import UsageError
 from promptshear.models.base import Batch, Complete, Delivery, ModelInfo, Query, Usage
 from promptshear.models.server.dispatch import dispatch
 from promptshear.prompts.template import Part, Prompt
-from promptshear.tasks.base import Ask, Layout, Outcomes
-from promptshear.tasks.generation.task import RowMean
+from promptshear.tasks.base import Ask, Layout, Outcomes, Task
+from promptshear.tasks.generation.search_plans import search_plan
+from promptshear.tasks.search_plan import SearchPlan
 
 # Methods plan in tokens. At one price that dwarfs any instruction, they plan in calls.
 TOKENS_PER_CALL = 1_000_000
 
 
 @dataclass(frozen=True)
-class ProgramTask(RowMean):
+class ProgramTask(Task):
+    inputs, column, classes, labels = ("example",), None, (), ()
     metric: str = "metric"
     layout: Layout = Layout(Prompt((Part("example", "slot"),)))  # noqa: RUF009
 
@@ -40,8 +42,8 @@ class ProgramTask(RowMean):
         by_prompt = np.array(scores, float).reshape(len(prompts), len(rows))
         return [Outcomes(values, np.full(len(rows), "", object)) for values in by_prompt]
 
-    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
-        return self.measure(prompts, rows, ask)
+    def search_plan(self, readable: bool, length: int) -> SearchPlan:
+        return search_plan(readable, length)
 
 
 @dataclass(frozen=True)

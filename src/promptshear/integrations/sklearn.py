@@ -20,10 +20,11 @@ from promptshear.data.cells import cell_text
 from promptshear.data.columns import Columns, with_columns
 from promptshear.data.labels import clean_labels
 from promptshear.data.reading import stream_table
-from promptshear.data.table import Table, loose
+from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
-from promptshear.inference.pipeline import Choice, Pipeline, chosen
+from promptshear.inference.pipeline import Pipeline
 from promptshear.messages import counted, listed
+from promptshear.results.result import Choice
 from promptshear.tasks.base import Outcomes
 
 
@@ -84,14 +85,14 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                 out = mkdtemp(prefix="fit-", dir=self.runs)
             result = api.optimize(rows, self.model, out=out, label=label, **options)
         self.result_, self.classes_ = result, classes
-        self.prompt_ = chosen(result, self.use).prompt
+        self.prompt_ = result.entry(self.use).prompt
         self._names, self._commonest = names, int(np.bincount(numbers).argmax())
-        self.__dict__.pop("_applied", None)
+        self.__dict__.pop("_pipeline", None)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A reply that names no class counts as the commonest one, with a warning."""
-        outputs = self._outcomes(X).outputs.tolist()
+        outputs = self._outcomes(self._rows(X)).outputs.tolist()
         if unreadable := outputs.count(None):
             warnings.warn(
                 f"{counted(unreadable, 'row')} got no readable answer, and so the commonest class.",
@@ -101,11 +102,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_[[numbers[output] for output in outputs]])
 
     def predict_proba(self, X: Any) -> NDArray[np.floating]:
-        logprobs = self._outcomes(X).logprobs
-        if logprobs is None:
+        rows = self._rows(X)
+        probabilities = self._pipeline.probabilities(rows, self._outcomes(rows))
+        if probabilities is None:
             raise UsageError("This model gives no probabilities. Use predict.")
         order = [self.result_.task.classes.index(name) for name in self._names]
-        return np.asarray(np.exp(logprobs[:, order]))
+        return np.asarray(probabilities[:, order])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -114,16 +116,18 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the model's weights, which load again on first use."""
-        return {n: value for n, value in super().__getstate__().items() if n != "_applied"}
+        return {n: value for n, value in super().__getstate__().items() if n != "_pipeline"}
 
     @cached_property
-    def _applied(self) -> Pipeline:
+    def _pipeline(self) -> Pipeline:
         return Pipeline.of_result(self.result_, self.use, self.result_.settings.for_scoring())
 
-    def _outcomes(self, X: Any) -> Outcomes:
+    def _rows(self, X: Any) -> list[Row]:
         check_is_fitted(self)
-        rows = with_columns(_table(X), self.result_.task.inputs).rows
-        return Outcomes.joined(list(self._applied.batches(rows, scored=False)))
+        return with_columns(_table(X), self.result_.task.inputs).rows
+
+    def _outcomes(self, rows: list[Row]) -> Outcomes:
+        return Outcomes.joined(list(self._pipeline.batches(rows, scored=False)))
 
 
 def _table(X: Any) -> Table:

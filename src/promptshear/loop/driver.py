@@ -124,7 +124,7 @@ class Driver:
         weights = tuple(map(tuple, request.weights.tolist()))
         question = Attribute(examples, task.labels, weights, request.signal)
         [values] = self._evaluator.ask("target", [Query(examples[0], question)])
-        return [float(value) for value in values[: len(request.prompt.bare)]]
+        return list(cast(Floats, values)[: len(request.prompt.bare)].tolist())
 
     def _find_words(self, request: FindWords) -> tuple[str, ...]:
         layout, table = self._problem.task.layout, self._problem.table

@@ -3,16 +3,15 @@
 import hashlib
 import math
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache
-
-import numpy as np
+from functools import cached_property
 
 from promptshear.config.budget import Budget, Cost
-from promptshear.errors import RunStoppedError
-from promptshear.models.base import Batch, Delivery, Model, Query, Question, Reply, Usage, Value
+from promptshear.models.asking import checked
+from promptshear.models.base import Batch, Model, Query, TokenCount, Usage, Value
 from promptshear.search.requests import Allowance, BudgetSpent
+from promptshear.storage.keys import answer_key
 from promptshear.storage.store import Step, Store
 from promptshear.tasks.base import Role
 
@@ -34,10 +33,13 @@ class Evaluator:
         self.candidates = 0
         self._store = store
         self._phase = phase
-        self._journal = [step for step in store.steps() if step.phase == phase]
         self._number = 0
         self._clock = time.monotonic()
         self._timed: dict[Role, tuple[float, float]] = {}  # Tokens, and the seconds they took.
+
+    @cached_property
+    def _journal(self) -> list[Step]:
+        return [step for step in self._store.steps() if step.phase == self._phase]
 
     @property
     def share(self) -> float:
@@ -64,7 +66,7 @@ class Evaluator:
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
         model = self.models[role]
-        keys = [_key(model.info.identity, query) for query in queries]
+        keys = [answer_key(model.info.identity, query) for query in queries]
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
         answers = self._store.answers(keys)
         if step.state == "started" or (step.state == "refused" and self.retries_refusals):
@@ -82,6 +84,12 @@ class Evaluator:
         if not answers.keys() >= set(keys):
             raise self._store.damaged()
         return [answers[key] for key in keys]
+
+    def token_counts(self, queries: Sequence[Query]) -> list[TokenCount]:
+        """Of the target's stored answers. Where none was kept with one, an estimate."""
+        model = self.models["target"]
+        counts = self._store.token_counts(answer_key(model.info.identity, q) for q in queries)
+        return [count or _estimated(model, q) for count, q in zip(counts, queries, strict=True)]
 
     def _next_step(self, request: bytes) -> Step:
         fresh = Step(self._phase, self._number, request, "started", Usage(), 0.0)
@@ -105,14 +113,14 @@ class Evaluator:
         seconds_before = step.seconds
         while missing:
             keys = list(missing)
-            job = self._affordable(role, list(missing.values()), timed(step))
-            if job is None:
+            batch = self._affordable(role, list(missing.values()), timed(step))
+            if batch is None:
                 break
-            with closing(_checked(job)) as deliveries:
-                for values, usage in deliveries:
+            with closing(checked(batch)) as deliveries:
+                for values, usage, counts in deliveries:
                     arrived = {keys[index]: value for index, value in values.items()}
                     step = timed(step._replace(usage=step.usage + usage))
-                    self._store.record(step, arrived)
+                    self._store.record(step, arrived, {keys[i]: n for i, n in counts.items()})
                     answers.update(arrived)
                     for key in arrived:
                         del missing[key]
@@ -123,19 +131,19 @@ class Evaluator:
         return step
 
     def _affordable(self, role: Role, queries: list[Query], step: Step) -> Batch | None:
-        """A job for the first of the queries, or None if the budget will not stretch to all."""
+        """A batch for the first of the queries, or None if the budget will not stretch to all."""
         model = self.models[role]
-        job = model.prepare(queries)
-        seconds = step.seconds + job.expected.tokens * self._seconds_per_token(role)
-        if not self._fits(step.usage + job.expected, seconds):
+        batch = model.prepare(queries)
+        seconds = step.seconds + batch.expected.tokens * self._seconds_per_token(role)
+        if not self._fits(step.usage + batch.expected, seconds):
             return None
         # A server's worst case is far above its usual one, so the last of a budget goes in slices.
-        while not self._fits(step.usage + job.limit, seconds):
+        while not self._fits(step.usage + batch.limit, seconds):
             if len(queries) == 1 or not model.info.billed:
                 return None
             queries = queries[: len(queries) // 2]
-            job = model.prepare(queries)
-        return job
+            batch = model.prepare(queries)
+        return batch
 
     def _fits(self, usage: Usage, seconds: float) -> bool:
         return self.budget.unit == "candidates" or self._share_after(usage, seconds) <= self.ceiling
@@ -154,30 +162,6 @@ class Evaluator:
         return 60 / rate if rate else 0.0
 
 
-def ask_directly(model: Model, queries: Sequence[Query]) -> list[Value]:
-    """Outside a run: no store and no budget."""
-    answers = {
-        i: value for values, _ in _checked(model.prepare(queries)) for i, value in values.items()
-    }
-    return [answers[index] for index in range(len(queries))]
-
-
-def _checked(job: Batch) -> Generator[Delivery, None, None]:
-    """Scores as the store will return them, so that a replay sees the very same numbers."""
-    for values, usage in job.run():
-        narrowed = {
-            i: v if isinstance(v, Reply) else v.astype(np.float32) for i, v in values.items()
-        }
-        if any(not isinstance(v, Reply) and np.isnan(v).any() for v in narrowed.values()):
-            raise RunStoppedError("The model's scores are not numbers. Try --dtype float32.")
-        yield Delivery(narrowed, usage)
-
-
-def _key(identity: str, query: Query) -> bytes:
-    text = repr((identity, query.chat)).encode(errors="surrogatepass")
-    return hashlib.sha256(text + _question_digest(query.question)).digest()[:20]
-
-
-@lru_cache(maxsize=64)
-def _question_digest(question: Question) -> bytes:
-    return hashlib.sha256(repr(question).encode(errors="surrogatepass")).digest()
+def _estimated(model: Model, query: Query) -> TokenCount:
+    usage = model.prepare([query]).expected
+    return TokenCount(usage.tokens - usage.output_tokens, usage.output_tokens)

@@ -2,20 +2,18 @@
 
 import json
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 
 from promptshear.config.budget import Budget
 from promptshear.config.callback import Callback, Status
-from promptshear.data.split import input_key
+from promptshear.loop.assembly import Findings, assemble
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
-from promptshear.loop.holdout import test, testable
-from promptshear.loop.selection import choose, on_more_rows, score_finalists
-from promptshear.loop.summary import Findings, assemble, outcomes_by_row
-from promptshear.prepare.job import Workbench
+from promptshear.loop.holdout import Tested, test
+from promptshear.loop.search import search_and_select, unquoted
+from promptshear.models.base import Usage
+from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
-from promptshear.prompts.template import Prompt
 from promptshear.results.result import Milestone, Result
 from promptshear.search.readout_search import tune
 from promptshear.search.requests import Announce, BudgetSpent
@@ -31,113 +29,84 @@ class Phase:
     """The spending of one budget. A run gets another phase each time that it is extended."""
 
     def __init__(
-        self,
-        store: Store,
-        bench: Workbench,
-        budget: Budget,
-        earlier: list[Result],
-        callback: Callback,
+        self, store: Store, job: Job, budget: Budget, earlier: list[Result], callback: Callback
     ) -> None:
         self._store = store
-        self._bench = bench
+        self._job = job
         self._earlier = earlier
-        self._watcher = callback
-        self._planner = Planner(bench)
-        self._winners = [result.best.template for result in reversed(earlier)]
-        self._evaluator = Evaluator(store, bench.models(), budget, len(earlier))
-        if not earlier:
-            self._evaluator.charge(bench.spec.probing)
-            files.write_prompt(store.folder, bench.start.text)
-            if budget.unit == "seconds" and bench.target.server:
-                with suppress(BudgetSpent):
-                    self._find_pace()
-        elif bench.target.server:
-            self._evaluator.set_pace(earlier[-1].spent.tokens, earlier[-1].spent.seconds)
-        tokens = self._evaluator.allowance(self._planner.usd_per_token).tokens
-        self._stages = self._planner.stages(budget, tokens)
-        self._method = bench.method(self._winners, self._stages.validation_rows)
-        self._problem = self._method.problem
-        self._driver = Driver(
-            self._problem, self._evaluator, self._planner.usd_per_token, self._on_step
-        )
-        self._driver.seen.update(json.loads(store.document("seen") or "[]"))
+        self._callback = callback
+        self._planner = Planner(job)
+        self._evaluator = Evaluator(store, job.models(), budget, len(earlier))
         self._stage = "Searching"
         self._history: list[Milestone] = []
 
     def run(self) -> Result:
-        driver, method, task, stages = self._driver, self._method, self._bench.task, self._stages
-
-        self._begin("Searching", stages.search)
-        with suppress(BudgetSpent):
-            driver.drive(method.search())
-
-        self._begin("Selecting", stages.selection)
-        finalists = [*self._winners, *method.finalists()]
-        spec = self._bench.spec
-        rows = self._unquoted(spec.validation or spec.search, finalists)[: stages.validation_rows]
-        outcomes = driver.drive(score_finalists(self._problem, finalists, rows))
-        scores = {prompt: task.score(own) for prompt, own in outcomes.items()}
-        tolerance = spec.settings.tolerance
-        wider = {} if spec.validation else method.wider_scores()
-        best = choose(
-            self._problem,
-            on_more_rows(self._problem, scores, wider),
-            method.default_tolerance if tolerance is None else tolerance,
+        job, evaluator, planner = self._job, self._evaluator, self._planner
+        self._find_pace()
+        stages = planner.stages(evaluator.budget, evaluator.allowance(planner.usd_per_token).tokens)
+        winners = [result.best.template for result in reversed(self._earlier)]
+        method = job.method(winners, stages.validation_rows, stages.growth)
+        driver = Driver(method.problem, evaluator, planner.usd_per_token, self._on_step)
+        driver.seen.update(json.loads(self._store.document("seen") or "[]"))
+        rows = job.spec.rows
+        selected = search_and_select(
+            method, driver, stages, rows.validation, job.spec.settings.tolerance, self._begin
         )
-        files.write_prompt(self._store.folder, best.text)
+        files.write_prompt(self._store.folder, selected.best.saved)
 
         tuned = None
-        if self._bench.has_readout:
+        if job.has_readout:
             self._begin("Fitting a readout", stages.readout)
-            prompts = [best, *method.readout_finalists(best)]
+            prompts = [selected.best, *method.readout_finalists(selected.best)]
             prompts += [r.tuned.template for r in self._earlier[-1:] if r.tuned]
-            fitting = self._unquoted([*spec.search, *spec.validation], prompts)
-            tuned = driver.drive(tune(self._problem, prompts, fitting, outcomes.get(best)))
-        return self._conclude(Findings(best, tuned, scores, self._history, method.notes))
+            fitting = unquoted(method.problem, [*rows.search, *rows.validation], prompts)
+            tuned = driver.drive(tune(method.problem, prompts, fitting, selected.outcomes))
 
-    def _find_pace(self) -> None:
-        """Time ever larger batches of the start's rows, which the search needs anyway."""
-        bench, evaluator = self._bench, self._evaluator
-        for size in _PACING_BATCHES:
-            rows = [bench.spec.table[row] for row in bench.spec.search[size - 1 : 2 * size - 1]]
-            # The first call alone says little: it fills the server's cache.
-            if not rows or (size > 2 and evaluator.share > _PACING_SHARE):
-                return
-            evaluator.set_pace(0, 0)
-            bench.task.measure([bench.start], rows, evaluator.ask)
-
-    def _conclude(self, findings: Findings) -> Result:
-        bench, evaluator = testable(self._bench, findings), self._evaluator
-        phase = len(self._earlier)
-        self._begin("Testing", 1 + evaluator.budget.top_up / evaluator.budget.amount)
-        evaluator.retries_refusals = True
-        final = bench.models(final=True)
-        for model in bench.models().values():
-            if model not in final.values():
-                model.release()
-        if self._planner.pays_for_test(evaluator.budget):
-            tester, evaluator.models = evaluator, final
-        else:
-            tester = Evaluator(self._store, final, _UNLIMITED, -1 - phase)
-        tested = test(bench, findings, tester, self._show)
-        usage = evaluator.usage
-        if tester is not evaluator and bench.test_is_billed:
-            usage += tester.usage
-        result = assemble(bench, findings, tested, evaluator, usage, self._earlier)
-        result = result.model_copy(update={"folder": self._store.folder})
+        findings = Findings(selected.best, tuned, selected.scores, self._history, method.notes)
+        tested, usage = self._test(findings)
+        result = assemble(
+            job, findings, tested, evaluator, usage, self._earlier, self._store.folder
+        )
         self._store.save_documents(
             {
-                f"result {phase}": result.model_dump_json(),
-                "test": outcomes_by_row(bench, tested).model_dump_json(),
-                "seen": json.dumps(sorted(self._driver.seen)),
+                f"result {len(self._earlier)}": result.model_dump_json(),
+                "test": tested.by_row().model_dump_json(),
+                "seen": json.dumps(sorted(driver.seen)),
             }
         )
         return result
 
-    def _unquoted(self, rows: Sequence[int], prompts: Sequence[Prompt]) -> list[int]:
-        table, inputs = self._problem.table, self._problem.inputs
-        shown = {input_key(table[row], inputs) for p in prompts for row in p.demonstrations}
-        return [row for row in rows if input_key(table[row], inputs) not in shown]
+    def _find_pace(self) -> None:
+        """Time a server on ever larger batches of rows, which the search needs anyway."""
+        job, evaluator, rows = self._job, self._evaluator, self._job.spec.rows
+        if self._earlier:
+            if job.target.server:
+                evaluator.set_pace(self._earlier[-1].spent.tokens, self._earlier[-1].spent.seconds)
+            return
+        evaluator.charge(job.spec.probing)
+        files.write_prompt(self._store.folder, job.start.saved)
+        with suppress(BudgetSpent):
+            for size in (
+                _PACING_BATCHES if evaluator.budget.unit == "seconds" and job.target.server else ()
+            ):
+                batch = [rows.table[row] for row in rows.search[size - 1 : 2 * size - 1]]
+                # The first call alone says little: it fills the server's cache.
+                if not batch or (size > 2 and evaluator.share > _PACING_SHARE):
+                    return
+                evaluator.set_pace(0, 0)
+                job.task.measure([job.start], batch, evaluator.ask)
+
+    def _test(self, findings: Findings) -> tuple[Tested, Usage]:
+        """Also gives all that the phase was billed for."""
+        job, evaluator = self._job, self._evaluator
+        self._begin("Testing", 1 + evaluator.budget.top_up / evaluator.budget.amount)
+        evaluator.retries_refusals = True
+        tester = evaluator
+        if not self._planner.pays_for_test(evaluator.budget):
+            tester = Evaluator(self._store, job.models(), _UNLIMITED, -1 - len(self._earlier))
+        tested = test(job, findings.best, findings.tuned, tester, self._show)
+        is_extra = tester is not evaluator and job.test_is_billed
+        return tested, evaluator.usage + (tester.usage if is_extra else Usage())
 
     def _begin(self, stage: str, ceiling: float) -> None:
         self._stage, self._evaluator.ceiling = stage, ceiling
@@ -145,7 +114,7 @@ class Phase:
 
     def _on_step(self, leader: Announce | None) -> None:
         if leader:
-            evaluator, length = self._evaluator, self._problem.length(leader.prompt)
+            evaluator, length = self._evaluator, self._job.problem.length(leader.prompt)
             self._history.append(
                 Milestone(
                     tokens=evaluator.usage.tokens,
@@ -155,17 +124,17 @@ class Phase:
                 )
             )
             if not self._earlier:  # An extension must first beat the earlier winner.
-                files.write_prompt(self._store.folder, leader.prompt.text)
+                files.write_prompt(self._store.folder, leader.prompt.saved)
         self._show()
 
     def _show(self, share: float | None = None) -> None:
         last = self._history[-1] if self._history else None
-        self._watcher.update(
+        self._callback.update(
             Status(
                 self._stage,
                 self._evaluator.share if share is None else share,
                 self._evaluator.candidates,
                 last.score if last else None,
-                last.length if last else self._problem.length(self._problem.start),
+                last.length if last else self._job.problem.length(self._job.start),
             )
         )

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from promptshear.prompts.template import Prompt
+from promptshear.results.statistics import collapsed
 from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent, Score, Steps
 from promptshear.tasks.base import Outcomes
+from promptshear.tasks.forms import form_loss
 
 _QUERIES_PER_REQUEST = 1000
 
@@ -25,6 +27,17 @@ def score_finalists(
             scored.update(zip(batch, answers, strict=False))
             waiting = waiting[len(answers) :]
     return scored
+
+
+def eligible(problem: Problem, outcomes: dict[Prompt, Outcomes]) -> dict[Prompt, float]:
+    """The scores of the finalists that keep the form of the start's replies, and every class."""
+    start = outcomes.get(problem.start)
+    return {
+        prompt: problem.task.score(own)
+        for prompt, own in outcomes.items()
+        if start and not form_loss(start, own)
+        if problem.too_long(problem.start) or not collapsed(problem.task, start, own)
+    }
 
 
 def choose(problem: Problem, scores: dict[Prompt, float], tolerance: float) -> Prompt:

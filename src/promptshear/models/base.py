@@ -1,8 +1,9 @@
 """What every back end offers: answers to batches of queries, and what they cost."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,17 @@ Precision = Literal["float32", "bfloat16"]
 
 
 class Message(NamedTuple):
-    role: Literal["system", "user"]
+    role: str
     spans: tuple[Span, ...]
+    extra: str = ""  # Its other fields, such as tool calls, as a JSON object.
 
     @property
     def text(self) -> str:
         return "".join(span.text for span in self.spans)
+
+    def as_json(self, text: str | None = None) -> dict[str, Any]:
+        content = self.text if text is None else text
+        return {"role": self.role, "content": content, **json.loads(self.extra or "{}")}
 
 
 Chat = tuple[Message, ...]
@@ -73,6 +79,13 @@ class Complete:
     top_k: int | None = None
     seed: int = 0
     prefill: str = ""  # Starts the reply where the back end can; the reply's text then includes it.
+
+
+@dataclass(frozen=True)
+class CompleteLabel(Complete):
+    """As `Complete`. Where the back end can, the reply also has `scores` for these labels."""
+
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -132,6 +145,9 @@ class Query(NamedTuple):
 class Reply(NamedTuple):
     text: str
     finished: bool = True  # False when the token limit cut it off.
+    # How near each label came to being the reply, and then the likeliest other token, as
+    # log-probabilities up to a constant. They are read from the steps that decoding took anyway.
+    scores: tuple[float, ...] | None = None
 
 
 Value = Floats | Reply
@@ -152,11 +168,17 @@ class Usage:
         return Usage(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
+class TokenCount(NamedTuple):
+    input: float
+    output: float
+
+
 class Delivery(NamedTuple):
     """Answers that are stored together, by their place in the batch, and what they cost."""
 
     values: dict[int, Value]
     usage: Usage
+    counts: Mapping[int, TokenCount] = {}  # What each query would take by itself, if known.
 
 
 class Batch(Protocol):
@@ -171,7 +193,7 @@ class Batch(Protocol):
         """What running it will probably cost."""
 
     def run(self) -> Iterator[Delivery]:
-        """Answer every query once. A local job delivers once; a server's, as replies arrive."""
+        """Answer every query once. A local batch delivers once; a server's, as replies arrive."""
 
 
 @dataclass(frozen=True)
@@ -183,11 +205,17 @@ class ModelInfo:
     questions: frozenset[type] = field(default_factory=frozenset)  # The kinds it can answer.
     chat: bool = False
     masked: bool = False
+    takes_system: bool = False  # Known to accept a system message.
     billed: bool = False  # Every token is paid for in full, shared prefixes and final test too.
     exact_scores: bool = True  # Every label gets its true probability, so a fitted bias is sound.
     context: int | None = None
     width: int = 0  # Of a hidden state.
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
+
+    @property
+    def shares_prefixes(self) -> bool:
+        """False where every row pays for the whole prompt."""
+        return not (self.billed or self.masked)
 
 
 class Model(Protocol):

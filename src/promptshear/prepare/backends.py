@@ -1,10 +1,11 @@
 """Open the models that a run names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Model, Precision, Usage
 from promptshear.models.server.model import ServerModel
@@ -67,15 +68,30 @@ class Backend:
     def identity(self) -> str:
         return self.search.info.identity
 
-    @property
-    def pays_for_prefixes(self) -> bool:
-        """Whether every row pays for the whole prompt."""
-        return self.search.info.billed or self.search.info.masked
 
-    @property
-    def reply_tokens(self) -> int | None:
-        """Set when labels must be read from the reply's text."""
-        return self.dialect.reply_tokens if self.dialect and self.dialect.route == "text" else None
+def open_backends(
+    settings: Settings,
+    precisions: tuple[Precision | None, Precision | None],
+    dialects: Mapping[str, Dialect] = {},
+) -> dict[Role, Backend]:
+    """The target, and any rewriter, judge and scorers."""
+    target = Backend.open(
+        settings.model,
+        settings.server,
+        dialects.get("target"),
+        precisions,
+        settings.chat_template,
+        cluster=settings.cluster,
+    )
+    backends: dict[Role, Backend] = {"target": target}
+    for role, (name, server) in settings.helpers.items():
+        same = name == settings.model and not (server or target.server)
+        backends[role] = (
+            target
+            if same and settings.chat_template and role not in SCORER_ROLES
+            else Backend.open(name, server, dialects.get(role), precisions, role=role)
+        )
+    return backends
 
 
 @contextmanager

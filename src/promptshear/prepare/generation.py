@@ -1,6 +1,6 @@
 """Turn settings and rows into a generation task, with defaults for all that was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from promptshear.config.settings import TaskSettings, read_metric
 from promptshear.data.columns import Columns, find_columns
@@ -11,7 +11,6 @@ from promptshear.prepare.backends import Backend
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import Prompt
 from promptshear.results.result import DefaultMetric, TaskRecord
-from promptshear.tasks.base import Layout, Task
 from promptshear.tasks.generation.decoding import Decoding, stop_strings, token_limit
 from promptshear.tasks.generation.metrics.base import Metric
 from promptshear.tasks.generation.metrics.json_fields import first_object
@@ -40,26 +39,26 @@ def generation_columns(table: Table, braced: Sequence[str], settings: TaskSettin
     return Columns(found.inputs, found.label if label else None)
 
 
-def with_generation(
-    record: TaskRecord, rows: Sequence[Row], prompt: Prompt | None, settings: TaskSettings
-) -> TaskRecord:
-    """The record with its metric and decoding. `rows` shape the defaults, so hold no test row."""
+def defaults(
+    columns: Columns,
+    rows: Sequence[Row],
+    prompt: Prompt | None,
+    settings: TaskSettings,
+    target: Callable[[], Backend],
+) -> tuple[DefaultMetric | None, Decoding]:
+    """`prompt` is the one that holds the row. `rows` shape the defaults, so hold no test row."""
     rows = rows[:_SAMPLE_ROWS]
-    answers = [row[record.label].strip() for row in rows] if record.label else []
+    answers = [row[columns.label].strip() for row in rows] if columns.label else []
     default = None if settings.metric else _default_metric(answers)
     metric = _metric(settings, default)
     if metric.follows_reasoning:
         answers = []
     elif isinstance(metric, StyleTransfer) and not answers:
-        answers = [row[record.inputs[0]] for row in rows]
-    model = Backend.open(
-        settings.model, settings.server, chat_template=settings.chat_template
-    ).search
+        answers = [row[columns.inputs[0]] for row in rows]
+    model = target().search
     if Complete not in model.info.questions:
         raise UsageError(f"{settings.model} cannot write text. Choose a causal model.")
-    if record.user_template or prompt is None:
-        query = fewshot.query_block(record.inputs, record.label or "output")
-        prompt = Prompt(tuple(record.user_template or query))
+    prompt = prompt or Prompt(fewshot.query_block(columns.inputs, columns.label or "output"))
 
     def tokens(text: str) -> float:
         return len(text.encode()) / _BYTES_PER_TOKEN if model.info.billed else model.length(text)
@@ -73,10 +72,10 @@ def with_generation(
         top_k=settings.top_k or (10 if samples else None),
         best_of=settings.best_of,
     )
-    return record.model_copy(update={"default_metric": default, "decoding": decoding})
+    return default, decoding
 
 
-def build_generation(record: TaskRecord, settings: TaskSettings, layout: Layout) -> Generation:
+def build_generation(record: TaskRecord, settings: TaskSettings) -> Generation:
     name = settings.metric or record.default_metric
     assert name and record.decoding
     metric = _metric(settings, name)
@@ -86,20 +85,8 @@ def build_generation(record: TaskRecord, settings: TaskSettings, layout: Layout)
         )
     shown = name.rpartition(":")[2]
     return Generation(
-        record.inputs, record.label, shown, metric, record.decoding, layout, settings.seed
+        record.inputs, record.label, shown, metric, record.decoding, record.layout, settings.seed
     )
-
-
-def check_scorable(task: Task, table: Table) -> None:
-    """Runs the user's metric file, so the caller must have the user's consent."""
-    if not isinstance(task, Generation):
-        return
-    task.scoring.load()
-    for number, row in zip(table.numbers, table.rows, strict=True):
-        try:
-            task.scoring.check(task.case(row))
-        except UsageError as error:
-            raise UsageError(f"Row {number} of {table.name}: {error}") from None
 
 
 def _metric(settings: TaskSettings, default: str | None) -> Metric:

@@ -4,7 +4,6 @@ from collections import Counter
 from statistics import median
 
 from promptshear.errors import UsageError
-from promptshear.models.base import ModelInfo
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.problem import Problem
@@ -14,10 +13,12 @@ _CONTEXT_SHARE = 0.6  # The rest is left for the row.
 _DEFAULT_MOST_TOKENS = 1000
 
 
-def starting_prompt(problem: Problem, shots: int | None, model: ModelInfo) -> Prompt:
-    """`problem.start` is the user's prompt, or empty."""
-    task = problem.task
-    if problem.written_by_user:
+def initial_prompt(problem: Problem, shots: int | None, few_shot: bool) -> Prompt:
+    """`problem.start` is the user's prompt, or empty. Pruning needs a `few_shot` start."""
+    task, model = problem.task, problem.model.info
+    if not (problem.start.parts or few_shot or shots) and model.chat and task.labels:
+        return Prompt.of(fewshot.question(task.inputs, task.column or "label", task.labels))
+    if problem.start.parts:
         lead, query = fewshot.split_query(problem.start)
         wanted = shots or 0
     else:
@@ -53,10 +54,9 @@ def starting_prompt(problem: Problem, shots: int | None, model: ModelInfo) -> Pr
 
 def _demonstrations(problem: Problem, per_class: int) -> list[Part]:
     """Random rows of ordinary length. Every class keeps at least as many rows to be scored on."""
-    table, task = problem.table, problem.task
     query = problem.query(problem.start)
-    classes = {row: task.answer(table[row]) if task.labels else "" for row in problem.rows}
-    sizes = {row: sum(len(table[row][name]) for name in problem.inputs) for row in problem.rows}
+    classes = {row: problem.kind(row) for row in problem.rows}
+    sizes = {row: problem.size(row) for row in problem.rows}
     usual = 2 * median(sizes.values())
     left = {name: min(per_class, count // 2) for name, count in Counter(classes.values()).items()}
     chosen = []

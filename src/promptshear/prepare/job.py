@@ -1,60 +1,38 @@
-"""A spec made ready to run: its models, its task, and the problem that a method is given."""
+"""A spec with its models open: all that a run needs, and nothing that changes during it."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
-from promptshear.config.settings import Settings, explained
+from promptshear.config.settings import method_settings
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.messages import listed, quoted
-from promptshear.models.base import Attribute, Chat, LikelyWords, Model, Precision, ScoreText, Usage
-from promptshear.models.server.probe import probe_limit
+from promptshear.models.base import Model, ScoreLabels, Usage
 from promptshear.models.server.settings import ServerSettings
-from promptshear.prepare.backends import Backend
+from promptshear.prepare.answers import wanted_answer
+from promptshear.prepare.backends import Backend, open_backends
 from promptshear.prepare.row_filters import characters, estimated_spare, spare_tokens
 from promptshear.prepare.task import build_task
 from promptshear.prompts.template import MASK, Prompt
-from promptshear.search.method import Method, MethodSettings
-from promptshear.search.problem import Problem
+from promptshear.search.method import Method
+from promptshear.search.problem import Costs, Limits, Problem
 from promptshear.search.registry import METHODS
 from promptshear.storage.spec import Spec
-from promptshear.tasks.base import SCORER_ROLES, Role, Task
-from promptshear.tasks.classification.task import Classification
-from promptshear.tasks.generation.task import Generation
+from promptshear.tasks.base import Role, Task
 
-# On a server a prompt may grow only this much: its test is paid for out of the same budget.
-GROWTH = 1.25
-GROWTH_WORDS = 10
 _SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Workbench:
+class Job:
     spec: Spec
-    backends: dict[Role, Backend]
+    backends: Mapping[Role, Backend]
 
     @classmethod
-    def open(cls, spec: Spec) -> "Workbench":
-        settings = spec.settings
-        target = Backend.open(
-            settings.model,
-            settings.server,
-            spec.dialects.get("target"),
-            spec.precisions,
-            settings.chat_template,
-            cluster=settings.cluster,
-        )
-        backends: dict[Role, Backend] = {"target": target}
-        for role, (name, server) in settings.helpers.items():
-            same = name == settings.model and not (server or target.server)
-            backends[role] = (
-                target
-                if same and settings.chat_template and role not in SCORER_ROLES
-                else Backend.open(name, server, spec.dialects.get(role), spec.precisions, role=role)
-            )
+    def open(cls, spec: Spec) -> "Job":
+        """A stored job, on the models that it began with."""
+        backends = open_backends(spec.settings, spec.precisions, spec.dialects)
         for role, backend in backends.items():
             if spec.identities.get(role, backend.identity) != backend.identity:
                 raise UsageError(
@@ -62,35 +40,6 @@ class Workbench:
                     "the stored scores no longer hold. Restore it, or start a new run."
                 )
         return cls(spec, backends)
-
-    def probed(self) -> "Workbench":
-        """Ask each server what it really returns, and fix the models for the whole run."""
-        backends, usage = {}, Usage()
-        for role, backend in self.backends.items():
-            asked = (self._sample_chats, self.task.labels) if role == "target" else ()
-            backends[role], cost = backend.probed(*asked)
-            usage += cost
-        target = backends["target"]
-        precisions = (target.search.info.precision, target.final.info.precision)
-        fixed = {
-            "precisions": self.spec.precisions
-            if target.server
-            else cast(tuple[Precision, Precision], precisions),
-            "identities": {role: backend.identity for role, backend in backends.items()},
-            "dialects": {role: b.dialect for role, b in backends.items() if b.dialect},
-            "probing": usage,
-        }
-        return Workbench(self.spec.model_copy(update=fixed), backends)
-
-    def probing_limit(self) -> Usage:
-        return sum(
-            (
-                probe_limit(backend.server, self._sample_chats if role == "target" else ())
-                for role, backend in self.backends.items()
-                if backend.server
-            ),
-            Usage(),
-        )
 
     @property
     def target(self) -> Backend:
@@ -102,19 +51,26 @@ class Workbench:
 
     @property
     def test_is_billed(self) -> bool:
-        return any(b.server for role, b in self.backends.items() if role != "rewriter")
+        return test_is_billed(self.backends)
 
     @property
     def has_readout(self) -> bool:
-        exact = self.target.search.info.exact_scores
-        return exact and isinstance(self.task, Classification) and self.task.has_probabilities
+        info = self.target.search.info
+        return bool(self.task.labels) and info.exact_scores and ScoreLabels in info.questions
+
+    @property
+    def asks_for_ranking(self) -> bool:
+        return wanted_answer(self.spec.settings, self.target.search.info) == "ranked"
 
     def models(self, *, final: bool = False) -> dict[Role, Model]:
         return {role: b.final if final else b.search for role, b in self.backends.items()}
 
+    def search_rows(self, count: int) -> list[Row]:
+        return [self.spec.rows.table[row] for row in self.spec.rows.search[:count]]
+
     @cached_property
     def task(self) -> Task:
-        return build_task(self.spec.record, self.spec.settings, self.target.reply_tokens)
+        return build_task(self.spec.record, self.spec.settings, self.target.search.info)
 
     @cached_property
     def start(self) -> Prompt:
@@ -122,90 +78,69 @@ class Workbench:
 
     @cached_property
     def problem(self) -> Problem:
-        rows = [self.spec.table[row] for row in self.spec.search[:_SAMPLE_ROWS]]
-        tokens = self.cost(self.start, rows).tokens
-        if not self.target.pays_for_prefixes:
-            tokens -= self.target.search.length(self.start.bare)
-        own = sum(
-            self.target.search.length(row[n]) for row in rows for n in self.spec.record.inputs
-        )
-        return replace(
-            self.problem_for(self.start),
-            room=self._room(),
-            row_tokens=max(1.0, tokens / len(rows)),
-            input_tokens=own / len(rows),
-        )
-
-    def problem_for(self, start: Prompt) -> Problem:
-        """Without the figures that depend on a finished starting prompt."""
-        spec, settings, info = self.spec, self.spec.settings, self.target.search.info
-        readable = settings.readable or settings.system is not None
-        tokenless = info.length_unit == "words" and not readable
-        return Problem(
-            start=start,
-            task=self.task,
-            table=spec.table,
-            rows=spec.search,
-            inputs=spec.record.inputs,
-            label=spec.record.label,
-            columns=(*spec.columns, MASK),
-            tokenizer=self.target.search,
-            unit=settings.unit or ("word" if tokenless else None),
-            readable=readable,
+        settings, rows, model = self.spec.settings, self.spec.rows, self.target.search
+        sample = self.search_rows(_SAMPLE_ROWS)
+        tokens = self.cost(self.start, sample).tokens
+        tokens -= model.length(self.start.bare) * model.info.shares_prefixes
+        own = sum(model.length(row[name]) for row in sample for name in self.task.inputs)
+        limits = Limits(
+            unit=settings.unit,
+            readable=settings.readable or settings.system is not None,
             written_by_user=settings.prompt is not None or settings.system is not None,
             may_demonstrate=settings.shots != 0
             and (settings.system is None or bool(settings.shots)),
-            max_length=settings.max_length,
-            shares_prefixes=not self.target.pays_for_prefixes,
-            is_chat=info.chat,
-            is_masked=info.masked,
-            has_gradients=Attribute in info.questions and bool(self.task.labels),
-            has_vocabulary=LikelyWords in info.questions and bool(self.task.labels),
             has_rewriter="rewriter" in self.backends,
-            has_surrogates=ScoreText in info.questions and not self.task.labels,
+            max_length=settings.max_length,
+            room=self._room(),
+        )
+        costs = Costs(max(1.0, tokens / len(sample)), own / len(sample))
+        columns = (*self.spec.columns, MASK)
+        return Problem(
+            self.start,
+            self.task,
+            rows.table,
+            rows.search,
+            columns,
+            model,
+            limits,
+            costs,
+            rows.groups,
         )
 
-    def method(self, earlier: Sequence[Prompt] = (), pass_rows: int = 200) -> Method:
-        settings = self.spec.settings
-        problem = replace(self.problem, earlier=earlier, pass_rows=pass_rows)
-        kind = METHODS[settings.method]
-        return kind(problem, method_settings(settings), random.Random(settings.seed))
+    def method(
+        self, earlier: Sequence[Prompt] = (), pass_rows: int = 200, growth: int | None = None
+    ) -> Method:
+        """`growth` is how much longer than the start a prompt may be, for the budget's sake."""
+        settings, problem = self.spec.settings, self.problem
+        rooms = [problem.limits.room, growth and problem.length(self.start) + growth]
+        limits = problem.limits._replace(
+            room=min((n for n in rooms if n is not None), default=None)
+        )
+        costs = problem.costs._replace(pass_rows=pass_rows)
+        problem = replace(problem, limits=limits, costs=costs, earlier=earlier)
+        return METHODS[settings.method](
+            problem, method_settings(settings), random.Random(settings.seed)
+        )
 
-    def cost(self, prompt: Prompt, rows: Sequence[Row], scored: bool = True) -> Usage:
-        """What one prompt on the rows will probably cost. If `scored`, samples and judges count."""
-        if scored and isinstance(self.task, Generation):
-            asked = self.task.likely_queries(prompt, rows).items()
-            return sum((self.backends[r].search.prepare(own).expected for r, own in asked), Usage())
-        queries = [self.task.query(prompt, row) for row in rows]
-        return self.target.search.prepare(queries).expected
-
-    @property
-    def _sample_chats(self) -> list[Chat]:
-        """Of short rows, since the server's context is not known yet."""
-        rows = [self.spec.table[row] for row in self.spec.search[:6]]
-        rows.sort(key=lambda row: characters(row, self.spec.record.inputs))
-        return [self.task.layout.chat(self.start, row) for row in rows[:3]]
+    def cost(self, prompt: Prompt, rows: Sequence[Row]) -> Usage:
+        """What one prompt on the rows will probably cost, with any samples and judges."""
+        asked = self.task.likely_queries(prompt, rows).items()
+        return sum((self.backends[r].search.prepare(own).expected for r, own in asked), Usage())
 
     def _room(self) -> int | None:
-        """How long a prompt may grow. Test rows have no say, not even by their length."""
-        model, spec = self.target.search, self.spec
-        length = model.length(self.start.bare)
-        rows = [spec.table[row] for row in (*spec.search, *spec.validation)]
-        if model.info.billed:
-            longest = max(rows, key=lambda row: characters(row, spec.record.inputs))
-            words = max(0, estimated_spare(model, self.task, self.start, longest)) / 2
-            return int(min(round(GROWTH * length) + GROWTH_WORDS, length + words))
+        """The longest prompt that fits the context. Test rows have no say, not even by length."""
+        model, split, inputs = self.target.search, self.spec.rows, self.task.inputs
         if model.info.context is None:
             return None
-        longest = max(rows, key=lambda row: sum(model.length(row[n]) for n in spec.record.inputs))
-        return length + spare_tokens(model, self.task, self.start, longest)
+        rows = [split.table[row] for row in (*split.search, *split.validation)]
+        if model.info.billed:
+            longest = max(rows, key=lambda row: characters(row, inputs))
+            spare = int(max(0, estimated_spare(model, self.task, self.start, longest)) / 2)
+        else:
+            longest = max(rows, key=lambda row: sum(model.length(row[name]) for name in inputs))
+            spare = spare_tokens(model, self.task, self.start, longest)
+        return model.length(self.start.bare) + spare
 
 
-def method_settings(settings: Settings) -> MethodSettings:
-    if settings.method not in METHODS:
-        raise UsageError(
-            f"There is no method {quoted(settings.method)}. Choose from {listed(list(METHODS))}."
-        )
-    schema = METHODS[settings.method].Settings
-    with explained(schema, f"{settings.method} setting"):
-        return schema.model_validate({n.replace("-", "_"): v for n, v in settings.set.items()})
+def test_is_billed(backends: Mapping[Role, Backend]) -> bool:
+    return any(own.server for role, own in backends.items() if role != "rewriter")

@@ -8,20 +8,30 @@ from promptshear.config.budget import Budget, Cost
 from promptshear.config.callback import Callback
 from promptshear.errors import UsageError
 from promptshear.models.base import Usage
-from promptshear.prepare.job import GROWTH, GROWTH_WORDS, Workbench
+from promptshear.prepare.answers import is_from_paper
+from promptshear.prepare.job import Job
+from promptshear.prepare.probing import probing_limit
 from promptshear.results.result import Estimate
 from promptshear.search.registry import METHODS
 
 _USUAL_ROWS = 200  # A "pass" scores one prompt on this many rows, or on all if fewer.
+_USUAL_TEST_ROWS = 300
 _LOCAL_PASSES = 50
 _SERVER_PASSES = 30
 _LEAST_TOKENS = 60_000
-_MOST_MINUTES = 3.5
+_MOST_MINUTES = 4.0  # For the whole command, on a machine of the usual speed.
+_LEAST_SEARCH_MINUTES = 1.8
+_TEST_SLOWDOWN = 1.4  # Answers in doubt are scored again in float32.
 _MOST_VALIDATION_ROWS = 500
 _VALIDATION_SHARE = 1 / 8  # Of the budget, for one prompt on the validation rows.
 _READOUT_PASSES = 2.2
 _MOST_READOUT_SHARE = 0.25
 _MOST_SELECTION_SHARE = 0.45
+# A server's test is paid for out of the budget, so a prompt may grow only so far.
+_GROWTH, _GROWTH_WORDS = 0.25, 10
+_DEMONSTRATION_WORDS = 800  # Or, to make room for demonstrations, by this much...
+_GROWN_TEST_SHARE = 0.3  # ...if the test then takes no more than this share of the budget.
+_TOKENS_PER_WORD = 2
 _ESTIMATE_MARGIN = 1.25  # A server's tokens are counted without its tokenizer.
 
 
@@ -33,11 +43,12 @@ class Stages:
     selection: float
     readout: float
     validation_rows: int
+    growth: int | None = None  # On a server, how many words a prompt may gain.
 
 
 @dataclass(frozen=True)
 class Planner:
-    bench: Workbench
+    job: Job
 
     def budget(self, given: str | None, callback: Callback) -> Budget:
         """Checked, announced and, where it could cost money unasked, confirmed."""
@@ -45,7 +56,7 @@ class Planner:
         self._check_covers_test(budget)
         billed = ", final test included" if self.pays_for_test(budget) else ""
         callback.note(f"Budget: {budget}{billed}.")
-        remote = [server.host for server in self.bench.servers if not server.is_local]
+        remote = [server.host for server in self.job.servers if not server.is_local]
         question = f"Send rows to {', '.join(remote)} and spend up to {budget}?"
         if remote and given is None and not callback.confirm(question):
             raise UsageError(
@@ -55,7 +66,7 @@ class Planner:
         return budget
 
     def after_probe(self, budget: Budget, given: str | None, callback: Callback) -> Budget:
-        """A probe can find calls far dearer than assumed, as when a model reasons first."""
+        """A probe can find calls far more expensive than assumed, as when a model reasons first."""
         try:
             self._check_covers_test(budget)
         except UsageError:
@@ -63,9 +74,9 @@ class Planner:
         return budget
 
     def estimate(self, given: str | None) -> Estimate:
-        bench, budget = self.bench, self._chosen(given)
+        job, budget = self.job, self._chosen(given)
         self._check_covers_test(budget)
-        rate = bench.target.search.info.tokens_per_minute
+        rate = job.target.search.info.tokens_per_minute
         tokens = {
             "tokens": budget.amount,
             "usd": budget.amount / (self.usd_per_token or math.nan),
@@ -73,65 +84,81 @@ class Planner:
             "candidates": (budget.amount + 1) * self.one_pass.tokens,
         }[budget.unit]
         if not self.pays_for_test(budget):
-            tokens += self._test.tokens
+            tokens += self._test().tokens
         known = math.isfinite(tokens)
-        priced = any(server.prices for server in bench.servers)
+        priced = any(server.prices for server in job.servers)
         return Estimate(
             budget=str(budget),
-            calls=round(tokens / bench.problem.row_tokens) if known else None,
+            calls=round(tokens / job.problem.costs.row_tokens) if known else None,
             tokens=round(tokens) if known else None,
             usd=tokens * self.usd_per_token if known and priced else None,
             minutes=tokens / rate if rate else None,
-            start=bench.start.text,
-            length=bench.problem.length(bench.start),
-            split=bench.spec.split,
+            start=job.start.saved,
+            length=job.problem.length(job.start),
+            split=job.spec.rows.counts,
         )
 
     def stages(self, budget: Budget, tokens: float) -> Stages:
         """`tokens` is what the whole budget will buy."""
-        spec, row_tokens = self.bench.spec, self.bench.problem.row_tokens
-        test = self._share(budget, self._test) if self.pays_for_test(budget) else 0.0
+        spec, row_tokens = self.job.spec, self.job.problem.costs.row_tokens
+        growth = self._growth(tokens if self.pays_for_test(budget) else math.inf)
+        test = self._share(budget, self._test(growth)) if self.pays_for_test(budget) else 0.0
         tokens = max(1.0, tokens * (1 - test))
         affordable = max(_VALIDATION_SHARE * tokens / row_tokens, 2 * len(spec.record.classes), 10)
-        rows = int(min(len(spec.validation or spec.search), _MOST_VALIDATION_ROWS, affordable))
+        rows = int(
+            min(len(spec.rows.validation or spec.rows.search), _MOST_VALIDATION_ROWS, affordable)
+        )
         if budget.unit == "candidates":
-            return Stages(1.0, 1.0, 1.0, rows)
+            return Stages(1.0, 1.0, 1.0, rows, growth)
         one = rows * row_tokens / tokens
         # On the search's own rows, much of what selection asks has been answered already.
         method = METHODS[spec.settings.method]
-        selection = max(method.selection_share, (4 if spec.validation else 1) * one)
+        selection = max(method.selection_share, (4 if spec.rows.validation else 1) * one)
         selection = min(selection, _MOST_SELECTION_SHARE)
-        readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if self.bench.has_readout else 0.0
+        readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if self.job.has_readout else 0.0
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]
-        return Stages(ends[0], ends[1], ends[2], rows)
+        return Stages(ends[0], ends[1], ends[2], rows, growth)
 
     def pays_for_test(self, budget: Budget) -> bool:
-        return self.bench.test_is_billed and budget.unit in ("tokens", "usd")
+        return self.job.test_is_billed and budget.unit in ("tokens", "usd")
 
     @cached_property
     def one_pass(self) -> Usage:
-        spec = self.bench.spec
-        rows = [spec.table[row] for row in spec.search[:_USUAL_ROWS]]
-        return self.bench.cost(self.bench.start, rows)
+        return self.job.cost(self.job.start, self.job.search_rows(_USUAL_ROWS))
 
     @property
     def usd_per_token(self) -> float:
         return self.one_pass.usd / max(1, self.one_pass.tokens)
 
-    @cached_property
-    def _test(self) -> Usage:
+    def _test(self, growth: int | None = None) -> Usage:
         """The start, and a best and a tuned prompt that have grown as far as they may."""
-        bench = self.bench
-        start = bench.cost(bench.start, bench.spec.test)
-        others = 2 if bench.has_readout else 1
-        growth = (GROWTH - 1) * start.tokens + 2 * GROWTH_WORDS * start.calls
-        tokens = _ESTIMATE_MARGIN * (start.tokens + others * (start.tokens + growth))
+        start, others = self._start_on_test, 1 + self.job.has_readout
+        added = _TOKENS_PER_WORD * (growth or self._least_growth) * start.calls
+        tokens = _ESTIMATE_MARGIN * (start.tokens + others * (start.tokens + added))
         return Usage(round(tokens), usd=tokens * start.usd / max(1, start.tokens))
+
+    @cached_property
+    def _start_on_test(self) -> Usage:
+        return self.job.cost(self.job.start, self.job.spec.rows.test)
+
+    @property
+    def _least_growth(self) -> int:
+        return round(_GROWTH * self.job.problem.length(self.job.start)) + _GROWTH_WORDS
+
+    def _growth(self, tokens: float) -> int | None:
+        job, least = self.job, self._least_growth
+        if not job.target.server:
+            return None
+        if not job.problem.limits.may_demonstrate or is_from_paper(job.spec.settings):
+            return least
+        per_word = max(1, self._test(least + 1).tokens - self._test(least).tokens)
+        spare = (_GROWN_TEST_SHARE * tokens - self._test(least).tokens) / per_word
+        return least + int(min(max(spare, 0), _DEMONSTRATION_WORDS))
 
     def _chosen(self, given: str | None) -> Budget:
         if given is None:
             return self._default()
-        budget, servers = Budget.parse(given), self.bench.servers
+        budget, servers = Budget.parse(given), self.job.servers
         if budget.unit == "usd" and not (servers and all(server.prices for server in servers)):
             raise UsageError(
                 "A budget in money needs a server, and prices for every server: add --price "
@@ -144,18 +171,24 @@ class Planner:
         return budget
 
     def _default(self) -> Budget:
-        if rate := self.bench.target.search.info.tokens_per_minute:
-            tokens = min(_LOCAL_PASSES * self.one_pass.tokens, _MOST_MINUTES * rate)
+        if rate := self.job.target.search.info.tokens_per_minute:
+            # Only the number of test rows counts, so their text steers nothing.
+            passes = (2 + self.job.has_readout) * min(
+                len(self.job.spec.rows.test), _USUAL_TEST_ROWS
+            )
+            test = _TEST_SLOWDOWN * passes * self.job.problem.costs.row_tokens
+            most = max(_MOST_MINUTES * rate - test, _LEAST_SEARCH_MINUTES * rate)
+            tokens = min(_LOCAL_PASSES * self.one_pass.tokens, most)
         else:
-            tokens = _SERVER_PASSES * self.one_pass.tokens + self._test.tokens
-        tokens = max(tokens, _LEAST_TOKENS) + self.bench.probing_limit().tokens
+            tokens = _SERVER_PASSES * self.one_pass.tokens + self._test().tokens
+        tokens = max(tokens, _LEAST_TOKENS) + probing_limit(self.job).tokens
         return Budget(amount=round(tokens, -3), unit="tokens")
 
     def _check_covers_test(self, budget: Budget) -> None:
-        probed = self.bench.spec.probing
-        needed = probed if probed.calls else self.bench.probing_limit()
+        probed = self.job.spec.probing
+        needed = probed if probed.calls else probing_limit(self.job)
         if self.pays_for_test(budget):
-            needed += self._test
+            needed += self._test()
         if budget.unit in ("tokens", "usd") and (share := self._share(budget, needed)) > 1:
             least = Budget(amount=float(f"{1.1 * share * budget.amount:.2g}"), unit=budget.unit)
             raise UsageError(

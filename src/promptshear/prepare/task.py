@@ -1,20 +1,24 @@
 """Turn settings and a table into a task: its columns, classes, label words and prompt."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from promptshear.config.settings import TaskSettings
+from promptshear.config.settings import Settings, TaskSettings
 from promptshear.data.columns import Columns, find_columns, with_columns
-from promptshear.data.labels import check_filled, clean_labels
+from promptshear.data.labels import check_filled, check_trainable, clean_labels
 from promptshear.data.limits import check_prompt_length
 from promptshear.data.split import hold_out
 from promptshear.data.table import Table, loose
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
+from promptshear.models.base import CompleteLabel, ModelInfo
 from promptshear.prepare import generation
+from promptshear.prepare.answers import reply_tokens
+from promptshear.prepare.backends import Backend
 from promptshear.prompts import fewshot
-from promptshear.prompts.template import MASK, Part, Prompt, braced_names
+from promptshear.prompts.template import HISTORY, MASK, Part, Prompt, braced_names
 from promptshear.results.result import TaskRecord
-from promptshear.tasks.base import Layout, Task
+from promptshear.tasks.base import Task
 from promptshear.tasks.classification.metrics import CLASS_METRICS
 from promptshear.tasks.classification.task import Classification
 
@@ -22,13 +26,12 @@ from promptshear.tasks.classification.task import Classification
 @dataclass(frozen=True)
 class Frame:
     table: Table
-    columns: Columns
     record: TaskRecord
     prompt: Prompt | None  # The user's, if given.
 
 
-def frame(table: Table, settings: TaskSettings, known: tuple[str, ...] | None = None) -> Frame:
-    """Check all that can be checked without a model."""
+def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -> Frame:
+    """The rows and the prompt are checked before `target` is opened, which takes a while."""
     settings.check_task()
     generates = settings.task == "generate"
     texts = {"prompt": settings.prompt, "system prompt": settings.system}
@@ -36,37 +39,50 @@ def frame(table: Table, settings: TaskSettings, known: tuple[str, ...] | None = 
         check_prompt_length(text or "", f"The {name}")
         if text is not None and not text.strip():
             raise UsageError(f"The {name} is empty. Write it, or leave it out.")
+    if settings.group:
+        table = with_columns(table, [settings.group])
     braced = [name for text in texts.values() for name in braced_names(text or "")]
+    # The group column is no candidate for the input or the label, unless it is named as one.
+    named = map(loose, [*braced, *settings.input, settings.label or ""])
+    hidden = None if loose(settings.group or "") in named else settings.group
+    visible = replace(table, columns=tuple(name for name in table.columns if name != hidden))
     if generates:
-        columns = generation.generation_columns(table, braced, settings)
+        columns = generation.generation_columns(visible, braced, settings)
     else:
-        columns = find_columns(table, braced=braced, inputs=settings.input, label=settings.label)
+        columns = find_columns(visible, braced=braced, inputs=settings.input, label=settings.label)
     spellings = {loose(name): name for name in braced}
     inputs = tuple(spellings.get(loose(name), name) for name in columns.inputs)
     table = with_columns(table, [*inputs, *(n for n in braced if loose(n) in map(loose, inputs))])
     columns = Columns(inputs, columns.label)
     check_filled(table, columns)
-    table, classes = (table, ()) if generates else clean_labels(table, columns, known)
+    table, classes = (table, ()) if generates else clean_labels(table, columns)
     classes, words = _label_words(classes, settings.label_words)
     prompt, user = _prompts(settings, columns)
+    default_metric, decoding = None, None
+    if generates:
+        usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
+        default_metric, decoding = generation.defaults(
+            columns, usable, user or prompt, settings, target
+        )
+    elif isinstance(settings, Settings):
+        check_trainable(table, columns)
     record = TaskRecord(
         inputs=inputs,
         label=columns.label,
         classes=classes,
         label_words=words,
         user_template=None if user is None else list(user.parts),
+        reply_tokens=reply_tokens(settings, target(), words),
+        decoding=decoding,
+        default_metric=default_metric,
     )
-    if generates:
-        usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
-        record = generation.with_generation(record, usable, prompt, settings)
-    generation.check_scorable(build_task(record, settings, None), table)
-    return Frame(table, columns, record, prompt)
+    build_task(record, settings).check(table)
+    return Frame(table, record, prompt)
 
 
-def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | None) -> Task:
-    layout = Layout(None if record.user_template is None else Prompt(tuple(record.user_template)))
+def build_task(record: TaskRecord, settings: TaskSettings, model: ModelInfo | None = None) -> Task:
     if record.decoding:
-        return generation.build_generation(record, settings, layout)
+        return generation.build_generation(record, settings)
     metric = (settings.metric or "accuracy").lower().replace("_", "-")
     if metric not in CLASS_METRICS:
         raise UsageError(
@@ -75,7 +91,14 @@ def build_task(record: TaskRecord, settings: TaskSettings, reply_tokens: int | N
         )
     assert record.label
     return Classification(
-        record.label, record.classes, record.label_words, metric, layout, reply_tokens
+        record.label,
+        record.classes,
+        record.label_words,
+        metric,
+        record.layout,
+        record.inputs,
+        record.reply_tokens,
+        scores_replies=bool(model and CompleteLabel in model.questions),
     )
 
 
@@ -84,7 +107,7 @@ def conform(table: Table, record: TaskRecord) -> Table:
     table = with_columns(table, [*record.inputs, *([record.label] if record.label else [])])
     if record.decoding:
         return table
-    return clean_labels(table, Columns(record.inputs, record.label), record.classes)[0]
+    return clean_labels(table, record.columns, record.classes)[0]
 
 
 def _label_words(
@@ -118,6 +141,11 @@ def _prompts(settings: TaskSettings, columns: Columns) -> tuple[Prompt | None, P
         else Prompt.parse(text.replace("\r\n", "\n").replace("\r", "\n"), names)
         for text in (settings.prompt, settings.system)
     )
+    turns = [turn for one in (prompt, system) if one for turn in one.turns()]
+    if not all(own.is_one_slot for role, own in turns if role == HISTORY):
+        raise UsageError(
+            f'A "{HISTORY}" message holds one {{column}} and nothing else. Correct it.'
+        )
     placed = {slot for one in (prompt, system) if one for slot in one.slots}
     if settings.base_url and MASK in placed.difference(columns.inputs):
         raise UsageError("{mask} needs a masked model, which no server offers. Remove it.")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from promptshear.prompts.fewshot import BLANK_LINE
 from promptshear.prompts.template import Part, Prompt
@@ -35,7 +34,7 @@ class Passages:
         ('Judge the mood.',)
         """
         kinds = [
-            "frozen" if part.kind == "text" and part.row is not None else part.kind
+            "frozen" if part.row is not None or part.kind == "turn" else part.kind
             for part in prompt.parts
             for _ in part.shown
         ]
@@ -54,22 +53,14 @@ class Passages:
         for (start, stop), text in zip(self.stretches, texts, strict=True):
             is_new = text != self.prompt.text[start:stop]
             leads_in = is_new and start < stop and _colon_follows(self.prompt.text, stop)
-            parts += [*self._between(end, start), Part(text.rstrip(".: ") if leads_in else text)]
+            parts += [
+                *self.prompt.between(end, start),
+                Part(text.rstrip(".: ") if leads_in else text),
+            ]
             if text and start == stop and self.prompt.parts:
                 parts.append(BLANK_LINE)
             end = stop
-        return parts + self._between(end, len(self.prompt.text))
-
-    def _between(self, start: int, stop: int) -> list[Part]:
-        parts = self.prompt.parts
-        offsets = accumulate((len(part.shown) for part in parts), initial=0)
-        return [
-            part
-            if part.kind == "slot"
-            else part._replace(text=part.text[max(0, start - at) : stop - at])
-            for part, at in zip(parts, offsets, strict=False)
-            if start < at + len(part.shown) and at < stop
-        ]
+        return parts + self.prompt.between(end, len(self.prompt.text))
 
 
 def _fixed_lines(

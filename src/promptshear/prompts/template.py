@@ -1,15 +1,18 @@
-"""A prompt: editable text, frozen text and placeholders."""
+"""A prompt: a conversation of editable text, frozen text and placeholders."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 from promptshear.errors import UsageError
 
 MASK = "mask"
+HISTORY = "placeholder"  # The role of a turn that stands for the messages in a row's cell.
+ROLES = ("system", "developer", "user", "assistant", HISTORY)
 _KEEP_TAG = re.compile(r"(</?keep>)")
 _BRACED = re.compile(r"\{([^{}\n]+)\}")
 
@@ -22,13 +25,21 @@ class Span(NamedTuple):
 
 
 class Part(NamedTuple):
-    text: str  # For a slot, the column's name.
-    kind: Literal["text", "frozen", "slot"] = "text"
-    row: int | None = None  # The row that this text was copied from, in a demonstration.
+    text: str  # For a slot, the column's name. For a turn, the role of the message that it opens.
+    kind: Literal["text", "frozen", "slot", "turn"] = "text"
+    # The row that a demonstration was copied from. Those that the user wrote count down from -1.
+    row: int | None = None
 
     @property
     def shown(self) -> str:
+        if self.kind == "turn":
+            return f"\n\n[{self.text}]\n\n"
         return f"{{{self.text}}}" if self.kind == "slot" else self.text
+
+    @property
+    def is_written(self) -> bool:
+        """Whether its text is sent as it stands."""
+        return self.kind in ("text", "frozen")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +54,21 @@ class Prompt:
     def parse(cls, source: str, columns: Collection[str]) -> "Prompt":
         """Read `{column}` as a placeholder and `<keep>…</keep>` as frozen; all else is text.
 
+        A JSON list of messages is read as a conversation.
+
         >>> Prompt.parse('<keep>Reply {"a": 1}</keep> to {text}', ["text"]).slots
         ('text',)
         """
+        if messages := _messages(source):
+            return cls.of(
+                part
+                for role, text in messages
+                for part in (Part(role, "turn"), *cls._parse_text(text, columns).parts)
+            )
+        return cls._parse_text(source, columns)
+
+    @classmethod
+    def _parse_text(cls, source: str, columns: Collection[str]) -> "Prompt":
         parts: list[Part] = []
         frozen = False
         for piece in _KEEP_TAG.split(source):
@@ -71,8 +94,35 @@ class Prompt:
 
     @cached_property
     def text(self) -> str:
-        """The prompt as it is pasted elsewhere: placeholders, but no tags."""
+        """The prompt as a person reads it: placeholders and roles, but no tags."""
         return "".join(part.shown for part in self.parts)
+
+    @property
+    def is_conversation(self) -> bool:
+        return any(part.kind == "turn" for part in self.parts)
+
+    @property
+    def saved(self) -> str:
+        """What `parse` reads back: the text or, for a conversation, a JSON list of messages."""
+        if not self.is_conversation:
+            return self.text
+        messages = ({"role": role, "content": own.text} for role, own in self.turns())
+        lines = (json.dumps(message, ensure_ascii=False) for message in messages)
+        return "[\n  " + ",\n  ".join(lines) + "\n]"
+
+    def turns(self, first_role: str = "user") -> list[tuple[str, "Prompt"]]:
+        """Each message that has any content. Text before the first turn has `first_role`."""
+        return [(role or first_role, own) for role, own in self._turns if own.parts]
+
+    @cached_property
+    def _turns(self) -> list[tuple[str, "Prompt"]]:
+        turns: list[tuple[str, list[Part]]] = [("", [])]
+        for part in self.parts:
+            if part.kind == "turn":
+                turns.append((part.text, []))
+            else:
+                turns[-1][1].append(part)
+        return [(role, Prompt(tuple(parts))) for role, parts in turns]
 
     @cached_property
     def source(self) -> str:
@@ -84,7 +134,8 @@ class Prompt:
     @cached_property
     def bare(self) -> str:
         """The text without placeholders, whose length is the prompt's."""
-        return "".join(part.text for part in self.parts if part.kind != "slot")
+        turns = (own.parts for _, own in self.turns())
+        return "\n".join("".join(p.text for p in parts if p.is_written) for parts in turns)
 
     @cached_property
     def slots(self) -> tuple[str, ...]:
@@ -98,7 +149,20 @@ class Prompt:
     @property
     def demonstrations(self) -> list[int]:
         """The rows of which some text remains."""
-        return sorted({p.row for p in self.parts if p.row is not None and p.text.strip()})
+        rows = {p.row for p in self.parts if p.row is not None and p.text.strip()}
+        return sorted(row for row in rows if row >= 0)
+
+    def between(self, start: int, stop: int | None = None) -> list[Part]:
+        """The parts in a stretch of `text`. Slots and turns are never cut."""
+        stop = len(self.text) if stop is None else stop
+        offsets = accumulate((len(part.shown) for part in self.parts), initial=0)
+        return [
+            part._replace(text=part.text[max(0, start - at) : stop - at])
+            if part.is_written
+            else part
+            for part, at in zip(self.parts, offsets, strict=False)
+            if start < at + len(part.shown) and at < stop
+        ]
 
     def lineage(self) -> list["Prompt"]:
         """This prompt's ancestors, oldest first, and then itself."""
@@ -111,7 +175,17 @@ class Prompt:
         """Whether the saved text means this prompt: an edit can spell a placeholder or tag."""
         if _KEEP_TAG.search(self.text) or "\r" in self.text:
             return False
-        return Prompt.parse(self.text, columns).slots == self.slots
+        # Many chat templates refuse a conversation from which a turn is missing.
+        if any(not own.parts for role, own in self._turns if role in ("user", "assistant")):
+            return False
+        if not all(own.is_one_slot for role, own in self._turns if role == HISTORY):
+            return False
+        saved = Prompt.parse(self.saved, columns)
+        return (saved.slots, saved.is_conversation) == (self.slots, self.is_conversation)
+
+    @property
+    def is_one_slot(self) -> bool:
+        return [part.kind for part in self.parts] == ["slot"]
 
     def fill(self, row: Mapping[str, str]) -> tuple[Span, ...]:
         return tuple(_span(part, row) for part in self.parts)
@@ -129,6 +203,24 @@ class Prompt:
 def braced_names(source: str) -> list[str]:
     """Everything in single braces, whether or not it names a column."""
     return _BRACED.findall(source)
+
+
+def _messages(source: str) -> list[tuple[str, str]]:
+    """The roles and texts, if the source is a JSON list of messages."""
+    try:
+        found = json.loads(source) if source.lstrip().startswith("[") else []
+    except (ValueError, RecursionError):
+        return []
+    if not all(isinstance(message, dict) and "role" in message for message in found):
+        return []
+    for number, message in enumerate(found, 1):
+        is_plain = message.keys() == {"role", "content"} and isinstance(message["content"], str)
+        if not is_plain or message["role"] not in ROLES:
+            raise UsageError(
+                f'Message {number} of the prompt must have only a "content", which is text, and '
+                f'a "role": one of {", ".join(ROLES)}.'
+            )
+    return [(message["role"], message["content"]) for message in found]
 
 
 def _span(part: Part, row: Mapping[str, str]) -> Span:
@@ -154,7 +246,7 @@ def _parse_slots(
 def _merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     merged: list[Part] = []
     for (kind, row), run in groupby((p for p in parts if p.text), lambda p: (p.kind, p.row)):
-        if kind == "slot":
+        if kind in ("slot", "turn"):
             merged += run
         else:
             merged.append(Part("".join(part.text for part in run), kind, row))

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from promptshear.prompts.template import Part, Prompt
 
@@ -48,8 +48,8 @@ class Units:
         return (parent or self.prompt).derive(parts, edit)
 
     def totals(self, by_character: Sequence[float]) -> list[float]:
-        """Sum, for each unit, numbers that belong to the characters of `prompt.bare`."""
-        ends = [0, *accumulate(len(p.text) * (p.kind != "slot") for p in self.pieces)]
+        """Sum, for each unit, numbers that belong to the characters of the written parts."""
+        ends = [0, *accumulate(len(p.text) * p.is_written for p in self.pieces)]
         return [sum(by_character[ends[group[0]] : ends[group[-1] + 1]]) for group in self.groups]
 
 
@@ -91,6 +91,12 @@ def sentences(prompt: Prompt, labels: Collection[str] = ()) -> Units:
         if text[start:stop].rpartition(":")[2].strip() not in labels:
             ends += (start + end for end in _sentence_ends(text[start:stop]))
     return _between(prompt, ends)
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    starts = [0, *_ends(_BLOCK_END, text), len(text)]
+    ends = {a + end for a, b in pairwise(starts) for end in _sentence_ends(text[a:b])}
+    return [(a, b) for a, b in pairwise(sorted({*starts, *ends})) if text[a:b].strip()]
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -136,6 +142,11 @@ def _is_gap(piece: Part) -> bool:
     return piece.kind == "text" and piece.text.isspace()
 
 
+def _is_edge(pieces: Sequence[Part], index: int) -> bool:
+    """Whether a message begins or ends there."""
+    return not 0 <= index < len(pieces) or pieces[index].kind == "turn"
+
+
 def _respaced(pieces: Sequence[Part], dropped: Collection[int]) -> list[Part]:
     """Where words went, keep the strongest break that lay among them; at either end, none."""
     parts: list[Part] = []
@@ -144,7 +155,7 @@ def _respaced(pieces: Sequence[Part], dropped: Collection[int]) -> list[Part]:
         gaps = [pieces[i].text for i in run if i not in dropped]
         if not loose or len(gaps) == len(run):
             parts += (pieces[i] for i in run)
-        elif gaps and run[0] > 0 and run[-1] < len(pieces) - 1:
+        elif gaps and not any(_is_edge(pieces, i) for i in (run[0] - 1, run[-1] + 1)):
             # Of equal breaks the last holds the next line's indentation.
             parts.append(Part(max(reversed(gaps), key=lambda gap: gap.count("\n"))))
     return parts

@@ -12,14 +12,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from promptshear.loop.lifecycle import read_test_outcomes
 from promptshear.messages import counted
 from promptshear.report import charts, rows
 from promptshear.report import figures as wording
 from promptshear.report import repeat_command as repeating
 from promptshear.report.diff import marked
 from promptshear.results.result import Point, Result
-from promptshear.storage.explanations import read_explanation
+from promptshear.storage.documents import read_explanation, read_test_outcomes
 from promptshear.storage.folder import write_file
 from promptshear.storage.store import FILE_NAME, Store
 
@@ -31,7 +30,7 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
     """A choice about rows is kept, so that no later command puts them back unasked."""
     folder, tested, explanation = result.folder, None, None
     if (folder / FILE_NAME).is_file():  # A result that was passed on alone still has a report.
-        with closing(Store(folder)) as store:
+        with closing(Store.open(folder)) as store:
             if with_rows is not None:
                 store.save_documents({_ROWS_CHOICE: json.dumps(with_rows)})
             with_rows = json.loads(store.document(_ROWS_CHOICE) or "null")

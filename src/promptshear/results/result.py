@@ -6,14 +6,18 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from promptshear.config.settings import Settings
+from promptshear.config.settings import Answer, Settings
+from promptshear.data.columns import Columns
+from promptshear.errors import UsageError
 from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part, Prompt
+from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.generation.decoding import Decoding
 
-FORMAT = 1  # Of the run folder.
+FORMAT = 2  # Of the run folder.
 Verdict = Literal["better", "no worse", "inconclusive", "worse", "unchanged"]
+Choice = Literal["start", "best", "tuned"]
 DefaultMetric = Literal["number", "json", "exact", "f1"]
 
 
@@ -21,6 +25,7 @@ class Measured(BaseModel):
     score: float
     interval: tuple[float, float]  # 95%.
     rows: int
+    groups: int | None = None  # How many of the rows are independent, if not all.
 
 
 class Comparison(BaseModel):
@@ -31,6 +36,7 @@ class Comparison(BaseModel):
     verdict: Verdict
     rows_needed: int | None = None  # For a verdict, when it is inconclusive.
     classes_lost: dict[str, float] = {}  # Each class whose recall fell, and by how much.
+    collapsed: list[str] = []  # Those of them that are now almost never found.
 
     def __str__(self) -> str:
         if self.verdict == "no worse":
@@ -43,7 +49,7 @@ class Comparison(BaseModel):
 class Point(BaseModel):
     """A prompt, and its score on the rows that chose it (so an optimistic one)."""
 
-    prompt: str
+    prompt: str  # For a conversation, a JSON list of messages.
     length: int
     validation: float | None
     parts: list[Part]  # The prompt with its frozen text and demonstrations marked.
@@ -53,8 +59,17 @@ class Point(BaseModel):
         return Prompt(tuple(self.parts))
 
 
+class CallTokens(BaseModel):
+    """The mean over the test rows, as the model or its server counted."""
+
+    input: float
+    output: float
+
+
 class Entry(Point):
     test: Measured
+    tokens: CallTokens | None = None
+    unreadable: int = 0  # Test rows whose reply stated no answer.
     change: Comparison | None = None
     demonstrations: list[int] = []  # Rows of DATA, numbered as in its file, that it quotes.
     readout: Readout | None = None
@@ -101,8 +116,21 @@ class TaskRecord(BaseModel):
     classes: tuple[str, ...]
     label_words: tuple[str, ...]
     user_template: list[Part] | None  # Set when the prompt is a system prompt.
+    reply_tokens: int | None = None  # The longest reply, where a class is read from the reply.
     decoding: Decoding | None = None  # Set in generation.
     default_metric: DefaultMetric | None = None  # Never a file: only settings may name code.
+
+    @property
+    def answer(self) -> Answer:
+        return "reply" if self.reply_tokens or self.decoding else "ranked"
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.inputs, self.label)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(None if self.user_template is None else Prompt(tuple(self.user_template)))
 
 
 class Split(BaseModel):
@@ -111,7 +139,9 @@ class Split(BaseModel):
     validation: int = 0
     separate_validation: bool = False
     test: int = 0
-    test_duplicates: int = 0  # Left out: their inputs are in DATA or in the prompt.
+    test_duplicates: int = (
+        0  # Left out: they copy a row of DATA or of the prompt, or share its group.
+    )
     too_long: int = 0  # Left out: they overflow the model's context, or dwarf the other rows.
 
     def __str__(self) -> str:
@@ -141,11 +171,16 @@ class EarlierResult(BaseModel):
 
 class Result(BaseModel):
     format: int = FORMAT
+    version: str  # Of the promptshear that wrote it.
+    answer: Answer  # How `start` and `best` were read. `tuned` is always read by its readout.
+    recommended: Choice
+    proven: bool  # False where the recommended change is cheaper, but the test could not tell more.
+    reason: str  # For the recommendation, in a sentence or two.
     metric: str
     start: Entry
     best: Entry
     tuned: Entry | None
-    majority: float | None  # The test score of always answering DATA's commonest class.
+    majority: float | None  # The test score of always answering DATA's commonest answer.
     removed: list[str]
     added: list[str]
     front: list[Point]
@@ -165,6 +200,17 @@ class Result(BaseModel):
 
     to_html: ClassVar[Callable[["Result"], str] | None] = None  # The API supplies the report's.
 
+    @property
+    def entries(self) -> dict[Choice, Entry]:
+        named: dict[Choice, Entry] = {"start": self.start, "best": self.best}
+        return named | {"tuned": self.tuned} if self.tuned else named
+
+    def entry(self, use: Choice | None = None) -> Entry:
+        """By default, the recommended one."""
+        if (entry := self.entries.get(use or self.recommended)) is None:
+            raise UsageError(f"This run has no {use!r} result. Use 'best' or 'start'.")
+        return entry
+
     def _repr_html_(self) -> str | None:
         return Result.to_html(self) if Result.to_html else None
 
@@ -175,6 +221,7 @@ class TestOutcomes(BaseModel):
     rows: list[dict[str, str]]
     outputs: dict[str, list[str | None]]
     values: dict[str, list[float]]
+    replies: dict[str, list[str]] = {}  # As the model gave them, where a class was read from them.
 
 
 class Estimate(BaseModel):
@@ -195,6 +242,8 @@ class Evaluation(Measured):
     model: str
     precision: str
     readout: bool  # Whether a fitted readout was applied.
+    answer: Answer
     predictions: list[str | None]
+    scores: list[float]  # Each row's own.
     probabilities: list[dict[str, float]] | None
     notes: list[str]

@@ -1,47 +1,66 @@
 """Intervals, and the verdict on a change."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from promptshear.models.base import Floats
 from promptshear.results.result import Comparison, Measured, Verdict
-from promptshear.tasks.base import Outcomes, Task
+from promptshear.tasks.base import Ints, Outcomes, Task
 
 _Z = 1.959964
 _RESAMPLES = 2000
 _BATCH = 100
 # The largest loss that "no worse" may leave open.
 _MARGIN = 0.03
+# A class has collapsed if it keeps under this share of its right answers, and loses this many.
+_COLLAPSE_SHARE, _COLLAPSE_ROWS = 0.2, 3
 
 
-def measure(task: Task, outcomes: Outcomes) -> Measured:
-    """Wilson's interval for a share of rows; a bootstrap for any other metric."""
-    score, rows = task.score(outcomes), len(outcomes)
+def measure(task: Task, outcomes: Outcomes, groups: Sequence[int] = ()) -> Measured:
+    """Wilson's interval for a share of rows; a bootstrap for any other metric.
+
+    Rows with the same number in `groups` count once.
+    """
+    score, clusters = task.score(outcomes), _clusters(groups, len(outcomes))
     if _is_share(task, outcomes):
-        centre = (score + _Z**2 / (2 * rows)) / (1 + _Z**2 / rows)
+        size = _effective_size(clusters)
+        centre = (score + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
         half = (
-            _Z * math.sqrt(score * (1 - score) / rows + _Z**2 / (4 * rows**2)) / (1 + _Z**2 / rows)
+            _Z * math.sqrt(score * (1 - score) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
         )
         low, high = max(0.0, centre - half), min(1.0, centre + half)
     else:
-        low, high = _interval(_resampled(task, outcomes), score, _unseen(outcomes))
+        resampled = _resampled(task, outcomes, clusters)
+        low, high = _interval(resampled, score, _unseen(clusters, outcomes))
         if outcomes.truth is not None:
             low, high = max(low, -1.0 if task.metric == "mcc" else 0.0), min(high, 1.0)
-    return Measured(score=score, interval=(min(low, score), max(high, score)), rows=rows)
+    count = int(clusters.max()) + 1
+    return Measured(
+        score=score,
+        interval=(min(low, score), max(high, score)),
+        rows=len(outcomes),
+        groups=count if count < len(outcomes) else None,
+    )
 
 
-def compare(task: Task, before: Outcomes, after: Outcomes, classes: tuple[str, ...]) -> Comparison:
-    """A paired bootstrap: both prompts are scored on the same resampled rows."""
+def compare(
+    task: Task, before: Outcomes, after: Outcomes, groups: Sequence[int] = ()
+) -> Comparison:
+    """A paired bootstrap: both prompts are scored on the same resampled groups."""
     difference, rows = task.score(after) - task.score(before), len(before)
-    differences = _resampled(task, after) - _resampled(task, before)
-    low, high = _interval(differences, difference, _unseen(before, after))
+    clusters = _clusters(groups, rows)
     if _is_share(task, before) and _is_share(task, after):
         # Bonett and Price's interval holds its level even when few rows changed.
-        gained = (np.sum(after.values > before.values) + 1) / (rows + 2)
-        lost = (np.sum(after.values < before.values) + 1) / (rows + 2)
-        half = _Z * math.sqrt((gained + lost - (gained - lost) ** 2) / (rows + 2))
+        size = _effective_size(clusters)
+        gained = (size * np.mean(after.values > before.values) + 1) / (size + 2)
+        lost = (size * np.mean(after.values < before.values) + 1) / (size + 2)
+        half = _Z * math.sqrt((gained + lost - (gained - lost) ** 2) / (size + 2))
         low, high = max(-1.0, gained - lost - half), min(1.0, gained - lost + half)
+    else:
+        differences = _resampled(task, after, clusters) - _resampled(task, before, clusters)
+        low, high = _interval(differences, difference, _unseen(clusters, before, after))
     verdict: Verdict = (
         "better"
         if low > 0
@@ -59,8 +78,26 @@ def compare(task: Task, before: Outcomes, after: Outcomes, classes: tuple[str, .
         interval=(min(low, difference), max(high, difference)),
         verdict=verdict,
         rows_needed=needed if verdict == "inconclusive" else None,
-        classes_lost=_classes_lost(before, after, classes),
+        classes_lost=_classes_lost(before, after, task.classes),
+        collapsed=collapsed(task, before, after),
     )
+
+
+def collapsed(task: Task, before: Outcomes, after: Outcomes) -> list[str]:
+    if before.truth is None:
+        return []
+    old, new = (np.bincount(before.truth, o.values, len(task.classes)) for o in (before, after))
+    fell = (new < _COLLAPSE_SHARE * old) & (old - new >= _COLLAPSE_ROWS)
+    return [task.classes[number] for number in np.flatnonzero(fell)]
+
+
+def _clusters(groups: Sequence[int], rows: int) -> Ints:
+    return np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
+
+
+def _effective_size(clusters: Ints) -> float:
+    """Kish's: the number of groups if all are of one size, and fewer if some are much larger."""
+    return float(len(clusters) ** 2 / np.sum(np.bincount(clusters) ** 2))
 
 
 def _is_share(task: Task, outcomes: Outcomes) -> bool:
@@ -68,24 +105,26 @@ def _is_share(task: Task, outcomes: Outcomes) -> bool:
     return by_row and bool(np.isin(outcomes.values, (0, 1)).all())
 
 
-def _resampled(task: Task, outcomes: Outcomes) -> Floats:
+def _resampled(task: Task, outcomes: Outcomes, clusters: Ints) -> Floats:
     """The same resamples for any outcomes of one size, which is what pairs them."""
-    rows = len(outcomes)
+    count = clusters.max() + 1
     rng = np.random.default_rng(0)
     batches = (
-        rng.multinomial(rows, np.full(rows, 1 / rows), _BATCH) for _ in range(_RESAMPLES // _BATCH)
+        rng.multinomial(count, np.full(count, 1 / count), _BATCH)
+        for _ in range(_RESAMPLES // _BATCH)
     )
     return np.concatenate(
-        [task.resampled_scores(outcomes, counts.astype(float)) for counts in batches]
+        [task.resampled_scores(outcomes, counts[:, clusters].astype(float)) for counts in batches]
     )
 
 
-def _unseen(*outcomes: Outcomes) -> float:
+def _unseen(clusters: Ints, *outcomes: Outcomes) -> float:
     """Resampling cannot show a kind of row that the sample lacks, which may be 3 in every n.
 
     In a small class that is far more, so each is given one more row of either kind.
     """
-    lacking, truth = min(1.0, 3 / len(outcomes[0])), outcomes[0].truth
+    size = _effective_size(clusters)
+    lacking, truth = min(1.0, 3 / size), outcomes[0].truth
     if truth is None:
         return float(lacking * np.ptp([own.values for own in outcomes]))
     values, either = outcomes[-1].values, (0, 1)
@@ -93,7 +132,7 @@ def _unseen(*outcomes: Outcomes) -> float:
         values, either = values - outcomes[0].values, (-1, 1)
     classes = [np.append(values[truth == number], either) for number in np.unique(truth)]
     error = math.sqrt(sum(own.var(ddof=1) / (len(own) - 1) for own in classes)) / len(classes)
-    return max(lacking, _Z * error)
+    return max(lacking, _Z * error * math.sqrt(len(clusters) / size))
 
 
 def _interval(resampled: Floats, estimate: float, least: float) -> tuple[float, float]:

@@ -1,10 +1,10 @@
 """About how many tokens a request will cost, so that a method can size it to the budget."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
-from promptshear.prompts.template import Prompt
-from promptshear.search.problem import Problem
+from promptshear.prompts.template import Part, Prompt
+from promptshear.search.problem import TURN_TOKENS, Problem
 
 
 class Tally:
@@ -21,7 +21,7 @@ class Tally:
         self._start_length = problem.length(problem.start)
         # What follows every prompt: the end of a chat template, labels of several tokens, a reply.
         after_row = len(self._halves(problem.start)[1])
-        self._closing = max(0.0, problem.row_tokens - problem.input_tokens - after_row)
+        self._closing = max(0.0, problem.costs.row_tokens - problem.costs.input_tokens - after_row)
         for prompt in prompts:
             self.add(prompt)
 
@@ -30,13 +30,14 @@ class Tally:
         problem = self._problem
         before: set[int] = set()
         after: set[int] = set()
-        per_row = problem.row_tokens + problem.length(prompt) - self._start_length
-        if problem.shares_prefixes:
+        per_row = problem.costs.row_tokens + problem.length(prompt) - self._start_length
+        per_row += (TURN_TOKENS - 1) * (len(prompt.turns()) - len(problem.start.turns()))
+        if problem.model.info.shares_prefixes:
             head, tail = self._halves(prompt)
             path = list(accumulate([*head, "{row}", *tail], lambda a, b: hash((a, b)), initial=0))
             before, after = set(path[: len(head) + 1]), set(path[len(head) + 1 :])
             new_row = path[len(head) + 1] not in self._nodes
-            per_row = new_row * (problem.input_tokens - 1) + len(after - self._nodes)
+            per_row = new_row * (problem.costs.input_tokens - 1) + len(after - self._nodes)
             per_row += self._closing
         fixed, per_row = self.fixed + len(before - self._nodes), self.per_row + max(1.0, per_row)
         if fixed + rows * per_row > within:
@@ -50,9 +51,15 @@ class Tally:
 
     def _halves(self, prompt: Prompt) -> tuple[list[str], list[str]]:
         """The tokens before the row, and those after it."""
-        head = "".join(p.text for p in takewhile(lambda part: part.kind != "slot", prompt.parts))
-        split = self._problem.tokenizer.split
-        return split(head), split(prompt.bare[len(head) :])
+        cut = next((i for i, part in enumerate(prompt.parts) if part.kind == "slot"), None)
+        halves = prompt.parts[:cut], prompt.parts[cut:] if cut is not None else ()
+        head, tail = ([token for part in half for token in self._tokens(part)] for half in halves)
+        return head, tail
+
+    def _tokens(self, part: Part) -> list[str]:
+        if part.kind == "turn":
+            return [part.text] * TURN_TOKENS
+        return self._problem.model.split(part.text) if part.is_written else []
 
 
 def rows_within(problem: Problem, prompts: Sequence[Prompt], tokens: float) -> int:

@@ -20,6 +20,7 @@ class MethodSettings(BaseModel):
 class Method(ABC):
     """A method must be deterministic given `rng` and the answers: a run resumes by replaying it."""
 
+    from_paper: ClassVar[bool] = False  # By default it ranks the labels of a few-shot prompt.
     Settings: ClassVar[type[MethodSettings]] = MethodSettings
     selection_share: ClassVar[float] = 0.15  # Of the budget, kept for scoring the finalists.
     default_tolerance: ClassVar[float] = 0.0  # Points given up for a shorter finalist.

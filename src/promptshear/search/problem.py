@@ -3,20 +3,44 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from promptshear.data.table import Row
+from promptshear.models.base import ModelInfo
 from promptshear.prompts import fewshot, units
 from promptshear.prompts.template import Part, Prompt
 from promptshear.tasks.base import Task
 
 Unit = Literal["token", "word", "sentence"]
+TURN_TOKENS = 5  # What a chat template adds for a message.
 
 
-class Tokenizer(Protocol):
+class Target(Protocol):
+    """What a method may know of the model, without asking it anything."""
+
+    @property
+    def info(self) -> ModelInfo: ...
     def split(self, text: str) -> list[str]: ...
     def length(self, text: str) -> int: ...
     def is_plain(self, text: str) -> bool: ...
+
+
+class Limits(NamedTuple):
+    """How the prompt may be edited."""
+
+    unit: Unit | None = None  # None leaves it to the method.
+    readable: bool = False  # The user asked for whole sentences.
+    written_by_user: bool = False
+    may_demonstrate: bool = True
+    has_rewriter: bool = False
+    max_length: int | None = None
+    room: int | None = None  # The longest prompt that fits the context, and a paid test.
+
+
+class Costs(NamedTuple):
+    row_tokens: float = 30.0  # What one more row costs behind the start, on average.
+    input_tokens: float = 25.0  # The part of that which is the row's own text.
+    pass_rows: int = 200  # How many rows the budget lets a finalist be scored on.
 
 
 @dataclass(frozen=True)
@@ -25,61 +49,59 @@ class Problem:
     task: Task
     table: Sequence[Row]  # Requests name rows by their place here. It holds no test row.
     rows: Sequence[int]  # For fitness: shuffled, with the classes spread evenly.
-    inputs: tuple[str, ...]
-    label: str | None
-    columns: Collection[str]
-    tokenizer: Tokenizer
-    unit: Unit | None = None  # None leaves it to the method.
-    readable: bool = False
-    written_by_user: bool = False
-    may_demonstrate: bool = True
-    max_length: int | None = None
-    room: int | None = None  # The longest prompt that fits the context with every row.
-    pass_rows: int = 200  # How many rows the budget lets a finalist be scored on.
-    row_tokens: float = 30.0  # What one more row costs behind a prompt, on average.
-    input_tokens: float = 25.0  # The part of that which is the row's own text.
-    shares_prefixes: bool = True  # False where each row pays for the whole prompt.
-    is_chat: bool = False  # The answer starts a reply, and does not continue the prompt.
-    is_masked: bool = False
-    has_gradients: bool = False
-    has_vocabulary: bool = False
-    has_rewriter: bool = False
-    has_surrogates: bool = False  # Generation, on a model that gives likelihoods and states.
+    columns: Collection[str]  # Every name that would be read as a placeholder.
+    model: Target
+    limits: Limits = Limits()  # noqa: RUF009
+    costs: Costs = Costs()  # noqa: RUF009
+    groups: Sequence[int] = ()  # For each row of `table`, a number that its copies share.
     earlier: Sequence[Prompt] = ()  # Winners of the run's earlier budgets.
 
     def length(self, prompt: Prompt) -> int:
-        return self.tokenizer.length(prompt.bare)
+        return self.model.length(prompt.bare)
 
     def too_long(self, prompt: Prompt) -> bool:
-        return self.max_length is not None and self.length(prompt) > self.max_length
+        return self.limits.max_length is not None and self.length(prompt) > self.limits.max_length
+
+    def can_ask(self, question: type) -> bool:
+        return question in self.model.info.questions
 
     def units(self, prompt: Prompt, default: Unit = "token") -> units.Units:
-        match self.unit or ("sentence" if self.readable else default):
+        if self.model.info.length_unit == "words":
+            default = "word"
+        match self.limits.unit or ("sentence" if self.limits.readable else default):
             case "token":
-                return units.tokens(prompt, self.tokenizer.split)
+                return units.tokens(prompt, self.model.split)
             case "word":
                 return units.words(prompt)
         return units.sentences(prompt, self.task.labels)
 
     def allows(self, prompt: Prompt) -> bool:
         """Whether an edited prompt can be saved as it is, and fits the model."""
-        return prompt.reads_back(self.columns) and (
-            self.room is None or self.length(prompt) <= self.room
-        )
+        turns = max(0, len(prompt.turns()) - len(self.start.turns()))
+        length, room = self.length(prompt) + TURN_TOKENS * turns, self.limits.room
+        return (room is None or length <= room) and prompt.reads_back(self.columns)
 
-    def rows_per_class(self, count: int) -> list[int]:
-        by_answer = defaultdict(list)
+    def kind(self, row: int) -> str | None:
+        """The row's label. Where answers are free text, all rows are of one kind."""
+        return self.task.answer(self.table[row]) if self.task.labels else None
+
+    def size(self, row: int) -> int:
+        return sum(len(self.table[row][name]) for name in self.task.inputs)
+
+    def fitness_rows(self, per_class: int, without_classes: int) -> Sequence[int]:
+        by_kind = defaultdict(list)
         for row in self.rows:
-            by_answer[self.task.answer(self.table[row])].append(row)
-        return [row for rows in by_answer.values() for row in rows[:count]]
-
-    def fitness_rows(self, per_class: int, in_generation: int) -> Sequence[int]:
-        return self.rows_per_class(per_class) if self.task.labels else self.rows[:in_generation]
+            by_kind[self.kind(row)].append(row)
+        return [
+            row
+            for kind, rows in by_kind.items()
+            for row in rows[: per_class if kind else without_classes]
+        ]
 
     def query(self, prompt: Prompt) -> Sequence[Part]:
         """The block that a demonstration for this prompt should look like."""
         if self.task.layout.user or not prompt.parts:
-            return fewshot.query_block(self.inputs, self.label or "output")
+            return fewshot.query_block(self.task.inputs, self.task.column or "output")
         return fewshot.split_query(prompt)[1]
 
     def demonstration(self, query: Sequence[Part], row: int) -> Part | None:
@@ -88,5 +110,5 @@ class Problem:
         if answer is None:
             return None
         part = fewshot.demonstration(query, self.table[row], answer, row)
-        plain = all(self.tokenizer.is_plain(self.table[row][name]) for name in self.inputs)
+        plain = all(self.model.is_plain(self.table[row][name]) for name in self.task.inputs)
         return part if plain and Prompt((part,)).reads_back(self.columns) else None

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from promptshear.models.base import LikelyWords
 from promptshear.prompts.template import Prompt
 from promptshear.search.costs import rows_within
 from promptshear.search.problem import Problem
@@ -31,13 +32,17 @@ class Tuned(NamedTuple):
 def tune(
     problem: Problem, prompts: Sequence[Prompt], rows: Sequence[int], known: Outcomes | None
 ) -> Steps[Tuned | None]:
-    """`known` are the first prompt's outcomes, to fall back on when words cannot be scored."""
-    task = problem.task
-    assert isinstance(task, Classification)
-    prompt, outcomes = prompts[0], known
-    if problem.has_vocabulary:
-        with suppress(BudgetSpent):
+    """`known` are the first prompt's outcomes, to fall back on if no more can be scored."""
+    assert isinstance(problem.task, Classification)
+    task = problem.task.ranked()
+    prompt, outcomes = prompts[0], None if problem.task.reply_tokens else known
+    with suppress(BudgetSpent):
+        if problem.can_ask(LikelyWords):
             task, prompt, outcomes = yield from _with_words(problem, task, prompts, rows)
+        elif outcomes is None:
+            count = rows_within(problem, [prompt], _MARGIN * (yield CheckBudget()).tokens)
+            if fitting := rows[: min(count, _MOST_ROWS)]:
+                [outcomes] = yield Score([prompt], fitting, task=task)
     if outcomes is None or len(outcomes) < _LEAST_ROWS_PER_CLASS * len(task.classes):
         return None
     return Tuned(prompt, *fit_readout(task, outcomes))

@@ -18,7 +18,7 @@ RESULT_FILE = "result.json"
 def check_free(folder: Path) -> None:
     if (folder / FILE_NAME).exists():
         try:
-            Store(folder).close()
+            Store.open(folder).close()
         except NeverBeganError:
             if all(path.name.startswith(FILE_NAME) for path in folder.iterdir()):
                 return

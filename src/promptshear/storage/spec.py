@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from promptshear.config.settings import Settings
 from promptshear.data.table import Row
@@ -13,6 +14,8 @@ from promptshear.models.base import Precision, Usage
 from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part
 from promptshear.results.result import Split, TaskRecord
+
+LeftOut = Literal["demonstrations", "test_duplicates", "too_long"]
 
 
 class SourceFile(BaseModel):
@@ -34,49 +37,70 @@ class SourceFile(BaseModel):
             )
 
 
+class RowSplit(BaseModel):
+    """The rows that a run keeps, and what each is for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    table: list[Row]  # DATA's rows, then any from a validation file.
+    numbers: list[int]  # Each one's row number in its file.
+    groups: list[int]  # Copies of a row, and rows that share --group, share a number.
+    data_rows: int  # How many of `table` are DATA's.
+    search: list[int]  # Places in `table`.
+    validation: list[int]  # Empty where the winner is chosen on the search's own rows.
+    test: list[Row]
+    test_groups: list[int]
+    commonest: str | None  # DATA's most frequent answer.
+    left_out: dict[LeftOut, int] = {}
+
+    @property
+    def counts(self) -> Split:
+        return Split(
+            search=len(self.search),
+            validation=len(self.validation or self.search),
+            separate_validation=bool(self.validation),
+            test=len(self.test),
+            **self.left_out,
+        )
+
+    def without(self, places: Collection[int], why: LeftOut) -> "RowSplit":
+        """Leave out, and count, the rows at these places in `table` followed by `test`."""
+        search, validation, tested = (
+            [place for place in own if place not in places]
+            for own in (
+                self.search,
+                self.validation,
+                range(len(self.table), len(self.table) + len(self.test)),
+            )
+        )
+        lost = (
+            len(self.search + self.validation) + len(self.test) - len(search + validation + tested)
+        )
+        kept = {
+            "search": search,
+            "validation": validation,
+            "test": [self.test[place - len(self.table)] for place in tested],
+            "test_groups": [self.test_groups[place - len(self.table)] for place in tested],
+            "left_out": {**self.left_out, why: self.left_out.get(why, 0) + lost},
+        }
+        return self.model_copy(update=kept)
+
+
 class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: str  # Of the promptshear that began the run.
     settings: Settings
     record: TaskRecord
     columns: tuple[str, ...]  # Every name that would be read as a placeholder.
     start: list[Part]
-    table: list[Row]  # DATA's rows, then any separate validation rows.
-    numbers: list[int]  # Each one's row number in its file.
-    search: list[int]  # Places in `table`.
-    validation: list[int]
-    test: list[Row]
-    commonest: str | None  # DATA's largest class.
-    split: Split
+    rows: RowSplit
     sources: dict[str, SourceFile]
     notes: list[str]
     precisions: tuple[Precision | None, Precision | None]  # For the search, and for final figures.
-    identities: dict[str, str] = {}  # By role.
+    identities: dict[str, str] = {}  # By role. These three are known once the models are probed.
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
-    data_rows: int | None = None  # How many of `table` are DATA's.
-
-    def without_long_rows(self, places: Collection[int]) -> "Spec":
-        """Leave out, and count, the rows at these places in `table` followed by `test`."""
-        search = [row for row in self.search if row not in places]
-        validation = [row for row in self.validation if row not in places]
-        test = [row for place, row in enumerate(self.test, len(self.table)) if place not in places]
-        if not (search and test):
-            raise UsageError(
-                "Too few rows fit the model's context. Shorten the prompt or the rows, or choose "
-                "a model with a longer context."
-            )
-        lost = len(self.search) + len(self.validation) + len(self.test)
-        lost -= len(search) + len(validation) + len(test)
-        counts = {
-            "search": len(search),
-            "validation": len(validation or search),
-            "separate_validation": bool(validation),
-            "test": len(test),
-            "too_long": self.split.too_long + lost,
-        }
-        split = self.split.model_copy(update=counts)
-        return self.model_copy(
-            update={"search": search, "validation": validation, "test": test, "split": split}
-        )
 
 
 def _digest(path: Path) -> str | None:

@@ -10,14 +10,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.models.base import Reply, Usage, Value
+from promptshear.models.base import Reply, TokenCount, Usage, Value
 from promptshear.results.result import FORMAT
 
 FILE_NAME = "run.sqlite"
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-    CREATE TABLE answers (key BLOB PRIMARY KEY, numbers BLOB, text TEXT, finished INTEGER);
+    CREATE TABLE answers (
+        key BLOB PRIMARY KEY, numbers BLOB, text TEXT, finished INTEGER,
+        input_tokens INTEGER, output_tokens INTEGER
+    );
     CREATE TABLE steps (
         phase INTEGER, number INTEGER, request BLOB NOT NULL, state TEXT NOT NULL,
         usage TEXT NOT NULL, seconds REAL NOT NULL, PRIMARY KEY (phase, number)
@@ -42,23 +45,29 @@ class Step(NamedTuple):
 class Store:
     """Holds the file's lock until closed, so two processes cannot write one run."""
 
-    def __init__(self, folder: Path, *, create: Mapping[str, str] | None = None) -> None:
-        """`create` holds a new run's first documents. It is made with all of them or not at all."""
+    _database: sqlite3.Connection
+
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        path = folder / FILE_NAME
+
+    @classmethod
+    def open(cls, folder: Path, *, create: Mapping[str, str] | None = None) -> "Store":
+        """`create` holds a new run's first documents. It is made with all of them or not at all."""
+        store, path = cls(folder), folder / FILE_NAME
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which is never followed. Copy the file there.")
         if not create and not path.is_file():
             raise UsageError(
                 f"{folder} is not a run folder: it has no {FILE_NAME}. Check the path."
             )
-        with self._explained():
-            self._database = sqlite3.connect(path, timeout=0.5)
+        with store._explained():
+            store._database = sqlite3.connect(path, timeout=0.5)
             try:
-                self._open(create)
+                store._open(create)
             except BaseException:
-                self._database.close()
+                store.close()
                 raise
+        return store
 
     def _open(self, create: Mapping[str, str] | None) -> None:
         self._database.executescript(
@@ -97,22 +106,24 @@ class Store:
         select = "SELECT numbers, text, finished FROM answers WHERE key = ?"
         with self._explained():
             rows = {key: self._database.execute(select, [key]).fetchone() for key in keys}
-        return {
-            key: Reply(row[1], bool(row[2])) if row[0] is None else np.frombuffer(row[0], "<f4")
-            for key, row in rows.items()
-            if row
-        }
+        return {key: _value(*row) for key, row in rows.items() if row}
 
-    def record(self, step: Step, answers: Mapping[bytes, Value]) -> None:
+    def token_counts(self, keys: Iterable[bytes]) -> list[TokenCount | None]:
+        select = "SELECT input_tokens, output_tokens FROM answers WHERE key = ?"
+        with self._explained():
+            rows = [self._database.execute(select, [key]).fetchone() for key in keys]
+        return [None if row[0] is None else TokenCount(*row) for row in rows]
+
+    def record(
+        self, step: Step, answers: Mapping[bytes, Value], counts: Mapping[bytes, TokenCount] = {}
+    ) -> None:
         """Commit answers together with their cost, so neither is ever kept without the other."""
         rows = [
-            (key, None, *value)
-            if isinstance(value, Reply)
-            else (key, value.astype("<f4").tobytes(), None, None)
+            (key, *_columns(value), *counts.get(key, (None, None)))
             for key, value in answers.items()
         ]
         with self._explained(), self._database:
-            self._database.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?)", rows)
+            self._database.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", rows)
             self._database.execute(
                 "REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?)",
                 (*step[:4], json.dumps(vars(step.usage)), step.seconds),
@@ -155,6 +166,24 @@ class Store:
                 f"Cannot use {self.folder / FILE_NAME} ({error}). Check that the folder is "
                 "writable and was copied whole."
             ) from None
+
+
+def _columns(value: Value) -> tuple[bytes | None, str | None, bool | None]:
+    if not isinstance(value, Reply):
+        return value.astype("<f4").tobytes(), None, None
+    return (
+        np.array(value.scores, "<f8").tobytes() if value.scores else None,
+        value.text,
+        value.finished,
+    )
+
+
+def _value(numbers: bytes | None, text: str | None, finished: int | None) -> Value:
+    if text is None:
+        return np.frombuffer(numbers or b"", "<f4")
+    return Reply(
+        text, bool(finished), tuple(np.frombuffer(numbers, "<f8").tolist()) if numbers else None
+    )
 
 
 def check_format(version: object, folder: Path) -> None:

@@ -1,15 +1,19 @@
 """What every task offers: a prompt's outcomes on rows, and one score for them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, Protocol
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from promptshear.data.table import Row
+from promptshear.data.table import Row, Table
 from promptshear.models.base import Chat, Floats, Message, Query, Value
-from promptshear.prompts.template import Prompt
+from promptshear.prompts.template import HISTORY, Prompt
+from promptshear.tasks.classification.readout import Readout
+from promptshear.tasks.history import history_messages
+from promptshear.tasks.search_plan import SearchPlan
 
 Ints = NDArray[np.integer]
 Role = Literal["target", "rewriter", "judge", "style", "content", "fluency"]
@@ -28,6 +32,9 @@ class Outcomes:
     predicted: Ints | None = None
     logprobs: Floats | None = None  # Rows by classes, normalised over the classes.
     word_scores: Floats | None = None  # Rows by the words that were asked for.
+    replies: NDArray[np.object_] | None = None  # As the model gave them.
+    forms: NDArray[np.object_] | None = None  # Each reply's, as `reply_form` names it.
+    label_lead: Floats | None = None  # The top label's log-probability less any other token's.
     cut_off: NDArray[np.bool_] | None = None  # Whether the token limit ended the reply.
 
     def __len__(self) -> int:
@@ -52,42 +59,93 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the prompt under search goes: the user's message, or with `user`, the system's."""
+    """Where the prompt under search goes: with `user`, it is the system message before that."""
 
     user: Prompt | None = None
 
+    def messages(self, prompt: Prompt) -> list[tuple[str, Prompt]]:
+        return [*prompt.turns("system"), *self.user.turns()] if self.user else prompt.turns()
+
     def chat(self, prompt: Prompt, row: Row) -> Chat:
-        if self.user is None:
-            return (Message("user", prompt.fill(row)),)
-        system = (Message("system", prompt.fill(row)),) if prompt.parts else ()
-        return (*system, Message("user", self.user.fill(row)))
+        chat: list[Message] = []
+        for role, own in self.messages(prompt):
+            if role == HISTORY:
+                chat += history_messages(row, own.slots[0])
+            else:
+                chat.append(Message(role, own.fill(row)))
+        return tuple(chat)
 
 
-class Task(Protocol):
-    @property
-    def metric(self) -> str: ...
+class Task(ABC):
+    """The defaults suit a task whose score is the mean of its rows' own."""
 
-    @property
-    def layout(self) -> Layout: ...
+    inputs: tuple[str, ...]
+    column: str | None  # Of the right answers.
+    metric: str
+    layout: Layout
+    classes: tuple[str, ...]  # Empty where the answer is free text.
+    labels: tuple[str, ...]  # The word for each class.
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The words that the model chooses among; none in generation."""
-
+    @abstractmethod
     def answer(self, row: Row) -> str | None:
         """What a demonstration of this row ends with, if the row says."""
 
+    @abstractmethod
     def query(self, prompt: Prompt, row: Row) -> Query:
         """What the target model is asked about one row."""
 
+    @abstractmethod
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         """Each prompt's outcomes on the rows, asked for as one batch."""
 
+    @abstractmethod
+    def search_plan(self, readable: bool, length: int) -> SearchPlan:
+        """The rounds in which `auto` edits a prompt of this length."""
+
     def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         """As `measure`, for rows that may have no label: only the outputs mean anything."""
+        return self.measure(prompts, rows, ask)
 
     def score(self, outcomes: Outcomes) -> float:
         """The metric over all the rows. Higher is better."""
+        return float(self.resampled_scores(outcomes, np.ones((1, len(outcomes))))[0])
 
     def resampled_scores(self, outcomes: Outcomes, counts: Floats) -> Floats:
         """The metric for each line of `counts`, which says how often to count each row."""
+        return np.asarray(counts @ outcomes.values / counts.sum(-1))
+
+    def likely_queries(self, prompt: Prompt, rows: Sequence[Row]) -> dict[Role, list[Query]]:
+        """What measuring will ask of each model."""
+        return {"target": [self.query(prompt, row) for row in rows]}
+
+    def check(self, table: Table) -> None:  # noqa: B027
+        """Raise `UsageError` if a row could not be scored. It may run the user's metric file."""
+
+    def constant_score(self, answer: str, rows: Sequence[Row]) -> float | None:
+        """The score of giving one answer to every row, if that is free to find out."""
+        return None
+
+    def margins(self, outcomes: Outcomes) -> Floats:
+        """How far the model's logits could move before each row's output changes. 0 if unknown."""
+        return np.zeros(len(outcomes))
+
+    def ranked(self) -> Self:
+        """The task that reads no reply, but compares the labels' exact probabilities."""
+        return self
+
+    def with_readout(self, readout: Readout | None) -> Self:
+        return self
+
+    def without_scores(self) -> Self:
+        """The task that asks for no more than an export of the prompt does."""
+        return self
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether outcomes have `logprobs`."""
+        return False
+
+    @property
+    def follows_reasoning(self) -> bool:
+        """Whether replies work their way to the right answer, and so are longer than it."""
+        return False

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from promptshear.models.base import Precision, Query, Value
+from promptshear.models.base import Precision, Query, TokenCount, Value
 from promptshear.models.cluster.pool import Pool
 from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.loading import Checkpoint
@@ -20,12 +20,11 @@ class ClusterModel(LocalModel):
         self._pool = pool
 
     def prepare(self, queries: Sequence[Query]) -> LocalBatch:
-        written = 0
+        counts: list[TokenCount] = []
 
         def compute() -> list[Value]:
-            nonlocal written
-            values, usage = self._pool.answer(self.info, queries)
-            written = usage.output_tokens
+            values, own = self._pool.answer(self.info, queries)
+            counts[:] = [own[place] for place in sorted(own)]
             return [values[place] for place in range(len(queries))]
 
-        return replace(super().prepare(queries), compute=compute, written=lambda: written)
+        return replace(super().prepare(queries), compute=compute, counts=lambda: counts)

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 
 from promptshear.errors import PromptshearError, RunStoppedError
-from promptshear.models.base import Delivery, ModelInfo, Query, Usage, Value
+from promptshear.models.base import ModelInfo, Query, TokenCount, Value
 from promptshear.models.cluster.joining import join, share_of_each
 from promptshear.models.cluster.sharding import shard
 from promptshear.models.cluster.worker import Worker
@@ -26,9 +26,12 @@ class Pool:
         actor = ray.remote(Worker).options(scheduling_strategy="SPREAD", **share)
         return [actor.remote(share["num_cpus"]) for _ in range(self._size)]
 
-    def answer(self, info: ModelInfo, queries: Sequence[Query]) -> Delivery:
+    def answer(
+        self, info: ModelInfo, queries: Sequence[Query]
+    ) -> tuple[dict[int, Value], dict[int, TokenCount]]:
         values: dict[int, Value] = {}
-        usage, lost = Usage(), ""
+        counts: dict[int, TokenCount] = {}
+        lost = ""
         while left := [place for place in range(len(queries)) if place not in values]:
             if not self.actors:
                 raise RunStoppedError(f"Every worker has stopped. The last: {lost}")
@@ -50,5 +53,5 @@ class Pool:
                     lost = str(error).splitlines()[0]
                 else:
                     values |= {places[index]: value for index, value in delivery.values.items()}
-                    usage += delivery.usage
-        return Delivery(values, usage)
+                    counts |= {places[index]: count for index, count in delivery.counts.items()}
+        return values, counts

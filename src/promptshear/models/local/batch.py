@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from promptshear.errors import RunStoppedError
-from promptshear.models.base import Delivery, Usage, Value
+from promptshear.models.base import Delivery, TokenCount, Usage, Value
 
 
 @dataclass(frozen=True)
 class LocalBatch:
     limit: Usage
     compute: Callable[[], Sequence[Value]]  # Starts afresh each time.
-    # Tokens, once computed. `limit` counts each reply at its longest.
-    written: Callable[[], int] = lambda: 0
+    counts: Callable[[], Sequence[TokenCount]] = list  # Each query's, once computed.
+    likely_output: int = 0  # `limit` counts each reply at its longest.
     shrink: Callable[[], bool] = lambda: False  # Make the passes smaller, if they can be.
 
     @property
     def expected(self) -> Usage:
-        return self._with_output(self.limit.output_tokens // 2)
+        return self._with_output(self.likely_output)
 
     def run(self) -> Iterator[Delivery]:
         while (values := self._attempt()) is None:
@@ -26,7 +26,9 @@ class LocalBatch:
                     "The model ran out of memory. Free some, or choose a smaller model or "
                     "--dtype bfloat16."
                 )
-        yield Delivery(dict(enumerate(values)), self._with_output(self.written()))
+        counts = dict(enumerate(self.counts()))
+        usage = self._with_output(int(sum(count.output for count in counts.values())))
+        yield Delivery(dict(enumerate(values)), usage, counts)
 
     def _attempt(self) -> Sequence[Value] | None:
         """The error is not kept, because its traceback holds the tensors that filled the memory."""

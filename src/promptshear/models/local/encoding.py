@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from jinja2 import TemplateError
 from tokenizers import Tokenizer
 
 from promptshear.errors import UsageError
-from promptshear.models.base import Chat
+from promptshear.models.base import Chat, Message
 from promptshear.models.local.engine.prefix_tree import Ints
 from promptshear.models.local.prefix_tokenizer import LEAST_CHARACTERS, encode_alike
+from promptshear.prompts.template import Span
 
 _ROW_MARK = "\ue000{}\ue001"  # Private-use characters, which no template rewrites.
 _ROW_MARKS = re.compile("\ue000([0-9]+)\ue001")
@@ -38,6 +39,14 @@ class Encoder:
     def is_plain(self, text: str) -> bool:
         return not self._special.search(text)
 
+    def takes_system(self) -> bool:
+        """Some chat templates refuse a system message, and some drop it."""
+        chat = (Message("system", (Span("Be brief."),)), Message("user", (Span("Hello."),)))
+        try:
+            return "Be brief." in self.render(chat)
+        except UsageError:
+            return False
+
     def ids(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
 
@@ -56,7 +65,8 @@ class Encoder:
         texts = [self.render(chat) + suffix for chat, suffix in zip(chats, suffixes, strict=True)]
         groups: dict[str, list[int]] = defaultdict(list)
         for place, chat in enumerate(chats):
-            opening = "".join(span.text for span in chat[0].spans[:1])
+            spans = (span for message in chat for span in message.spans)
+            opening = "".join(s.text for s in takewhile(lambda span: span.kind != "row", spans))
             groups[opening if len(opening) >= LEAST_CHARACTERS else ""].append(place)
         found: dict[int, Ints] = {}
         for places in groups.values():
@@ -115,7 +125,7 @@ class Encoder:
         return text + self._mask(text) if self.masked and not self._has_mask(chat) else text
 
     def _through_template(self, chat: Chat, texts: list[str]) -> str:
-        messages = [{"role": m.role, "content": text} for m, text in zip(chat, texts, strict=True)]
+        messages = [message.as_json(text) for message, text in zip(chat, texts, strict=True)]
         try:
             rendered: str = self.tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, enable_thinking=False

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import takewhile
 from typing import cast
 
@@ -15,6 +15,7 @@ from promptshear.models.base import (
     Attribute,
     Chat,
     Complete,
+    CompleteLabel,
     LikelyWords,
     MeanState,
     ModelInfo,
@@ -23,10 +24,12 @@ from promptshear.models.base import (
     Reply,
     ScoreLabels,
     ScoreText,
+    TokenCount,
     Usage,
 )
 from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.decoding.batches import decode
+from promptshear.models.local.decoding.label_scores import LabelWatch
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.encoding import Encoder
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
@@ -39,7 +42,8 @@ from promptshear.models.local.scoring.saliency import attribute
 from promptshear.models.local.scoring.scoring_plan import ScoringPlan, plan_scoring
 from promptshear.prompts.template import Span
 
-_READING = (ScoreLabels, LikelyWords, Attribute)
+_SCORING = (ScoreLabels, LikelyWords, Attribute)
+_LABEL_TOKENS = 3  # In a usual reply that is a label, with its end token.
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
 _FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
 
@@ -65,16 +69,18 @@ class LocalModel:
         chat = chat_template and not masked and bool(checkpoint.tokenizer.chat_template)
         self.encoder = Encoder(checkpoint.tokenizer, chat=chat, masked=masked)
         self._label_tokenizer = LabelTokenizer(self.encoder)
+        self._watch = cache(lambda labels: LabelWatch(labels, self.encoder.ids))
         self.info = ModelInfo(
             name=checkpoint.name,
             identity=f"{checkpoint.revision} {precision} chat={chat}",
             precision=precision,
             length_unit="tokens",
             questions=frozenset(
-                _READING if masked else (*_READING, Complete, ScoreText, MeanState)
+                _SCORING if masked else (*_SCORING, Complete, CompleteLabel, ScoreText, MeanState)
             ),
             chat=chat,
             masked=masked,
+            takes_system=chat and self.encoder.takes_system(),
             context=checkpoint.context,
             width=checkpoint.config.get_text_config().hidden_size,
             tokens_per_minute=self._tokens_per_minute(precision),
@@ -100,7 +106,7 @@ class LocalModel:
         return self.encoder.is_plain(text)
 
     def prepare(self, queries: Sequence[Query]) -> LocalBatch:
-        return replace(self._job(queries), shrink=self._shrink)
+        return replace(self._batch(queries), shrink=self._shrink)
 
     def _shrink(self) -> bool:
         """Smaller passes cannot help weights that do not fit."""
@@ -109,7 +115,7 @@ class LocalModel:
         self.network.capacity = halved
         return True
 
-    def _job(self, queries: Sequence[Query]) -> LocalBatch:
+    def _batch(self, queries: Sequence[Query]) -> LocalBatch:
         chats = [query.chat for query in queries]
         questions = [query.question for query in queries]
         match questions[0] if type(questions[0]) in self.info.questions else None:
@@ -121,7 +127,10 @@ class LocalModel:
                 return self._prepare_states(cast(list[MeanState], questions))
             case ScoreLabels():
                 plan = self._plan(chats, cast(list[ScoreLabels], questions))
-                return LocalBatch(Usage(len(plan.tree)), lambda: plan.scores(self.network))
+                counts = [TokenCount(len(path), 0) for path in plan.paths]
+                return LocalBatch(
+                    Usage(len(plan.tree)), lambda: plan.scores(self.network), lambda: counts
+                )
             case LikelyWords(count):
                 plan = self._plan(chats, [ScoreLabels(("a",))] * len(chats))
                 return LocalBatch(Usage(len(plan.tree)), lambda: self._likely(plan, count))
@@ -154,20 +163,24 @@ class LocalModel:
             spans = (span for message in chat for span in message.spans)
             head = tuple(takewhile(lambda span: span.kind != "row", spans))
             limit = int(min(question.max_tokens, (self.info.context or np.inf) - len(context)))
-            sequences.append(
-                SequenceState(context, groups.setdefault(head, len(groups)), question, limit)
-            )
+            group = groups.setdefault(head, len(groups))
+            watch = self._watch(question.labels) if isinstance(question, CompleteLabel) else None
+            sequences.append(SequenceState(context, group, question, limit, watch))
 
         def compute() -> list[Reply]:
-            sequences[:] = [replace(sequence, written=[], reply=None) for sequence in sequences]
-            decode(
-                self.network, Sampler(self.encoder.tokenizer, self.network.end_tokens), sequences
-            )
+            sequences[:] = [replace(own, written=[], steps=[], reply=None) for own in sequences]
+            sampler = Sampler(self.encoder.tokenizer, self.network.end_tokens)
+            decode(self.network, sampler, sequences)
             return [cast(Reply, sequence.reply) for sequence in sequences]
 
         most = sum(sequence.limit for sequence in sequences)
         return LocalBatch(
-            Usage(len(tree) + most, most), compute, lambda: sum(len(d.written) for d in sequences)
+            Usage(len(tree) + most, most),
+            compute,
+            lambda: [TokenCount(len(own.context), len(own.written)) for own in sequences],
+            likely_output=sum(
+                min(s.limit, _LABEL_TOKENS) if s.watch else s.limit // 2 for s in sequences
+            ),
         )
 
     def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalBatch:

@@ -12,11 +12,13 @@ from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.base import (
     Batch,
     Complete,
+    CompleteLabel,
     Delivery,
     ModelInfo,
     Query,
     Reply,
     ScoreLabels,
+    TokenCount,
     Usage,
     Value,
 )
@@ -25,7 +27,7 @@ from promptshear.models.server.allowance import Allowance, generous_input
 from promptshear.models.server.connection import Connection
 from promptshear.models.server.dispatch import dispatch
 from promptshear.models.server.native import ollama_context
-from promptshear.models.server.scores import listed_scores, named_scores, spelled
+from promptshear.models.server.scores import listed_scores, named_scores, reply_scores, spelled
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.models.server.truncation import check_whole
 from promptshear.models.server.wire import Request, Response, Writer, chat_text, read_response
@@ -71,7 +73,9 @@ class ServerModel:
             identity=json.dumps(identity, sort_keys=True),
             precision="server",
             length_unit="words",
-            questions=frozenset({Complete} if dialect.route == "text" else {Complete, ScoreLabels}),
+            questions=frozenset(
+                {Complete} if dialect.route == "text" else {Complete, CompleteLabel, ScoreLabels}
+            ),
             chat=settings.chat,
             billed=True,
             exact_scores=dialect.route == "named-tokens" and dialect.whole_labels,
@@ -114,7 +118,9 @@ class ServerModel:
         if isinstance(question, Complete):
             prefill = "" if self.settings.chat else question.prefill
             request = self._writer.completion(chat, question)
-            return _Call(request, partial(_read_reply, prefill, question.stop))
+            labels = question.labels if isinstance(question, CompleteLabel) else ()
+            request = self._writer.with_top_list(request) if labels else request
+            return _Call(request, partial(_read_reply, prefill, question.stop, labels))
         if not isinstance(question, ScoreLabels) or question.words or self.dialect.route == "text":
             raise UsageError(f"This server cannot answer {type(question).__name__}.")
         if self.dialect.route == "top-logprobs":
@@ -143,17 +149,23 @@ class ServerModel:
             except RunStoppedError:
                 yield Delivery({}, usage)  # No answer, but billed all the same.
                 raise
-            yield Delivery({index: value}, replace(usage, missing_labels=int(missing)))
+            count = TokenCount(usage.tokens - usage.output_tokens, usage.output_tokens)
+            yield Delivery(
+                {index: value}, replace(usage, missing_labels=int(missing)), {index: count}
+            )
 
         # Sorting puts requests with a common prefix side by side, while the server still has it.
         order = sorted(range(len(calls)), key=lambda index: calls[index].request.text)
         yield from dispatch(ask, order, self.settings.concurrency)
 
 
-def _read_reply(prefill: str, stop: Sequence[str], response: Response) -> tuple[Value, bool]:
+def _read_reply(
+    prefill: str, stop: Sequence[str], labels: Sequence[str], response: Response
+) -> tuple[Value, bool]:
     text = without_reasoning(response.text)
     end = min((text.index(mark) for mark in stop if mark and mark in text), default=None)
-    return Reply(prefill + text[:end], response.finished or end is not None), False
+    scores = reply_scores(response.top, labels) if labels and response.top else None
+    return Reply(prefill + text[:end], response.finished or end is not None, scores), False
 
 
 def _read_listed(labels: Sequence[str], response: Response) -> tuple[Value, bool]:

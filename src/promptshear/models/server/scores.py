@@ -12,6 +12,7 @@ from promptshear.models.server.wire import Listed
 
 _LIKELY_TOKEN = re.compile(r"[^\W\d_]{1,4}|.|", re.DOTALL)  # A word's start, a digit or a sign.
 _AMBIGUOUS_SHARE = 0.1
+_UNLISTED = 5.0  # Taken as the gap to a token that a short list leaves out.
 # "The" opens a sentence far more often than it opens "theatre".
 _SENTENCE_OPENERS = {"a", "an", "as", "he", "i", "in", "it", "no", "so", "the", "to", "we"}
 
@@ -44,6 +45,13 @@ def listed_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[Floats,
         lowest = min(lowest, scores[~missing].min() - 1e-4)
     scores[missing] = lowest
     return scores, bool(missing.any())
+
+
+def reply_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[float, ...]:
+    """Each label's score, and then that of the likeliest token that begins none."""
+    scores = listed_scores(top, labels)[0]
+    others = (logprob for token, logprob in top if not labels_begun(token, labels))
+    return (*scores.tolist(), max(others, default=float(scores.min()) - _UNLISTED))
 
 
 def begins_with_label(reply: str, labels: Sequence[str]) -> bool:

@@ -1,6 +1,8 @@
 """The bodies of requests and replies, in each server's dialect."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -76,19 +78,22 @@ class Writer:
 
     def scoring(self, chat: Chat, token_ids: Sequence[int] = (), max_tokens: int = 1) -> Request:
         """Ask for the named tokens' log-probabilities or, with none named, the likeliest's."""
-        request = self.request(chat, max_tokens, {"temperature": 0})
-        size = self.dialect.top_size
-        if size:
-            chat_fields = {"logprobs": True, "top_logprobs": size}
-            request.body.update(chat_fields if self.settings.chat else {"logprobs": size})
+        request = self.with_top_list(self.request(chat, max_tokens, {"temperature": 0}))
         if token_ids:
             request.body.update(logprob_token_ids=list(token_ids), return_tokens_as_token_ids=True)
         return request
 
+    def with_top_list(self, request: Request) -> Request:
+        size = self.dialect.top_size
+        fields = (
+            {"logprobs": True, "top_logprobs": size} if self.settings.chat else {"logprobs": size}
+        )
+        return request._replace(body=request.body | fields) if size else request
+
     def request(self, chat: Chat, max_tokens: int, fields: Json, prefill: str = "") -> Request:
         text = chat_text(chat)
         if self.settings.chat:
-            content: Json = {"messages": [{"role": m.role, "content": m.text} for m in chat]}
+            content: Json = {"messages": [message.as_json() for message in chat]}
         else:
             text += prefill
             content = {"prompt": text}
@@ -120,6 +125,8 @@ def _read(reply: Json) -> Response:
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(part.get("text", "") for part in text)
+    if calls := message.get("tool_calls"):
+        text = _tool_calls(calls)
     usage = reply.get("usage") or {}
     cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
     input_tokens = int(usage.get("prompt_tokens") or 0)
@@ -141,6 +148,17 @@ def _read(reply: Json) -> Response:
         output_tokens=output_tokens if input_tokens else None,
         cached_tokens=min(cached, input_tokens),
     )
+
+
+def _tool_calls(calls: Sequence[Json]) -> str:
+    """Each call as a line of JSON, so that metrics and the reading of labels apply to it."""
+    lines = []
+    for call in calls:
+        name, arguments = call["function"]["name"], call["function"].get("arguments")
+        with suppress(TypeError, ValueError):
+            arguments = json.loads(arguments)
+        lines.append(json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False))
+    return "\n".join(lines)
 
 
 def _first_tokens(logprobs: Json) -> list[Listed]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 from promptshear.prompts import fewshot
@@ -35,16 +36,19 @@ class Edit:
 
     description: str
     drops: frozenset[int] = frozenset()
-    change: Callable[[Anatomy], Anatomy] | None = None
+    change: Callable[[Prompt], Sequence[Part]] | None = None
     site: str | None = None
 
 
 def replacing(description: str, site: str | None = None, **sections: Sequence[Part]) -> Edit:
-    return Edit(description, change=lambda old: old._replace(**sections), site=site or "all")
+    def change(prompt: Prompt) -> list[Part]:
+        return Anatomy.of(prompt)._replace(**sections).parts
+
+    return Edit(description, change=change, site=site or "all")
 
 
 def becoming(prompt: Prompt) -> Edit:
-    return replacing(prompt.edit, None, **Anatomy.of(prompt)._asdict())
+    return Edit(prompt.edit, change=lambda _: prompt.parts, site="all")
 
 
 def compatible(edits: Sequence[Edit]) -> bool:
@@ -54,8 +58,13 @@ def compatible(edits: Sequence[Edit]) -> bool:
 
 def applied(units: Units, edits: Sequence[Edit]) -> Prompt:
     dropped = sorted(frozenset().union(*(edit.drops for edit in edits)))
-    anatomy = Anatomy.of(units.without(dropped))
+    child = units.without(dropped)
     for edit in edits:
-        anatomy = edit.change(anatomy) if edit.change else anatomy
+        child = Prompt.of(edit.change(child)) if edit.change else child
     steps = [units.describe(dropped)] * bool(dropped) + [e.description for e in edits if e.change]
-    return units.prompt.derive(anatomy.parts, "; ".join(steps))
+    return units.prompt.derive(child.parts, "; ".join(steps))
+
+
+def alternating(*groups: Sequence[Edit]) -> list[Edit]:
+    """So that a race which cannot afford them all still tries some of each kind."""
+    return [edit for edits in zip_longest(*groups) for edit in edits if edit]

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from promptshear.models.base import Floats
 from promptshear.tasks.base import Outcomes, Task
@@ -15,6 +16,7 @@ _SOFTNESS = 0.6
 _LOWEST_LOGPROB = -20
 _PRIOR_ROWS = 20  # A forecast half believes what this many rows say beyond a shift.
 _PRIOR_ROWS_FOR_SCALE = 8
+_LEAD_SOFTNESS = 0.5  # In nats.
 _LOPSIDED_COST = 0.25
 _DISTURBANCE_COST = 0.08  # Edits that move rows about at random tend to do harm.
 
@@ -26,6 +28,8 @@ class Forecast(NamedTuple):
 
 class MetricFitness:
     """The task's own metric. A child is forecast by its paired difference from its parent."""
+
+    uses_shifts = False
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -62,14 +66,15 @@ class SmoothFitness(MetricFitness):
         self._metric = CLASS_METRICS[task.metric]
         self._softness = _SOFTNESS / math.sqrt(math.log2(len(task.labels)))
         self._patience = patience
-        self._shifts = shifts
+        self.uses_shifts = shifts
 
     def exact(self, outcomes: Outcomes) -> float:
         soft = self._soft(outcomes, _logits(outcomes))
-        return self._value(outcomes, soft) - self._lopsidedness(outcomes, soft)
+        value = self._value(outcomes, soft * _readable(outcomes))
+        return value - self._lopsidedness(outcomes, soft)
 
     def forecast(self, parent: Outcomes, child: Outcomes, places: Sequence[int]) -> Forecast:
-        if not self._shifts:
+        if not self.uses_shifts:
             return super().forecast(parent, child, places)
         imputed, trust = self._imputed(parent, child, places), _trust(len(child), len(parent))
         soft = self._soft(parent, imputed)
@@ -77,17 +82,16 @@ class SmoothFitness(MetricFitness):
         cost = self._lopsidedness(parent, soft)
         soft[places] += trust * len(parent) / len(child) * surprise
         by_row = surprise[np.arange(len(child)), child.truth]
-        return _hedged(self._value(parent, soft) - cost, by_row, trust)
+        readable = _readable(parent) + (_readable(child) - _readable(parent)[places]).mean()
+        return _hedged(self._value(parent, soft * readable.clip(0, 1)) - cost, by_row, trust)
 
     def together(self, parent: Outcomes, children: Sequence[Outcomes], at: Sequence[int]) -> float:
-        if not self._shifts:
+        if not self.uses_shifts:
             return super().together(parent, children, at)
         before = _logits(parent)[at]
         combined = before + sum(_logits(child) - before for child in children)
-        imagined = Outcomes(
-            children[0].values, children[0].outputs, children[0].truth, None, combined
-        )
-        return self.forecast(parent, imagined, at).value
+        worst = min(children, key=lambda child: _readable(child).mean())
+        return self.forecast(parent, replace(worst, logprobs=combined), at).value
 
     def slopes(self, outcomes: Outcomes, places: Sequence[int]) -> Floats:
         """How fitness rises with each label's score in those rows, if other rows move alike."""
@@ -135,6 +139,13 @@ def _logits(outcomes: Outcomes) -> Floats:
     assert outcomes.logprobs is not None
     floored = np.maximum(outcomes.logprobs, _LOWEST_LOGPROB)
     return np.asarray(floored - floored.mean(axis=1, keepdims=True))
+
+
+def _readable(outcomes: Outcomes) -> Floats:
+    """Each row's chance that the reply is a label: "some other token" is one more rival."""
+    if outcomes.label_lead is None:
+        return np.ones((len(outcomes), 1))
+    return np.asarray(expit(outcomes.label_lead / _LEAD_SOFTNESS))[:, None]
 
 
 def _evening(right: Floats) -> Floats:

@@ -6,37 +6,46 @@ from collections.abc import Sequence
 from promptshear.prompts.template import Prompt
 from promptshear.search.auto.fitness import MetricFitness, SmoothFitness
 from promptshear.search.auto.reply_statistics import ReplyStatistics
+from promptshear.search.auto.rule_guard import RuleGuard
 from promptshear.search.costs import Tally, rows_within
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Score, Steps
 from promptshear.tasks.base import Outcomes
+from promptshear.tasks.forms import form_loss
 
 _MOST_ROWS = 500
 _WORTHWHILE_WIDENING = 1.5
-_LEAST_LENGTH_UNIT = 40
+_BELOW_START_COST = 0.02
+_FORM_COST = 4  # Selection refuses a prompt whose replies change their form.
 _INTACT_SHARE = 2 / 3
 
 
 class Leaderboard:
     def __init__(
-        self, problem: Problem, pool: Sequence[int], length_cost: float, shifts: bool
+        self, problem: Problem, pool: Sequence[int], guard: RuleGuard, length_cost: float
     ) -> None:
-        self.rows = list(pool[: problem.pass_rows])
+        """`length_cost` is the fitness that one unit of length is worth."""
+        self.rows = list(pool[: problem.costs.pass_rows])
         self.outcomes: dict[Prompt, Outcomes] = {}
-        self.experience = None if problem.task.labels else ReplyStatistics(problem)
+        self.guard = guard
+        self.replies = None if problem.task.labels else ReplyStatistics(problem)
+        self.has_scored = False  # Whether any prompt has earned anything on any row.
         self._problem = problem
         self._pool = pool[:_MOST_ROWS]
-        self._length_cost = length_cost / 100
-        self._shifts = shifts
+        self._length_cost = length_cost
         self._values: dict[tuple[Prompt, float, int], float] = {}
 
-    def begin(self) -> Steps[None]:
-        [self._start] = yield Score([self._problem.start], self.rows)
-        self.outcomes[self._problem.start] = self._start
-        if self.experience:
-            self.experience.note(self.rows, [self._start])
-        for winner in self._problem.earlier[:1]:
-            [self.outcomes[winner]] = yield Score([winner], self.rows)
+    def begin(self, prompts: Sequence[Prompt]) -> Steps[None]:
+        """The first prompt is the start."""
+        for prompt in prompts:
+            [self.outcomes[prompt]] = yield Score([prompt], self.rows)
+            self.start = self.outcomes[prompts[0]]
+            self.note(self.rows, [self.outcomes[prompt]])
+
+    def note(self, rows: Sequence[int], answers: Sequence[Outcomes]) -> None:
+        self.has_scored |= any(own.values.any() for own in answers)
+        if self.replies:
+            self.replies.note(rows, answers)
 
     def widen(self, patience: float, tokens: float) -> Steps[bool]:
         """Where each row pays for the prompt, a leader that has shrunk can afford more rows.
@@ -58,20 +67,20 @@ class Leaderboard:
 
     def order(self, rng: random.Random) -> list[int]:
         """Each race starts at other rows, so that no few rows get to filter every edit."""
-        if self.experience:
-            return self.experience.order(self.rows, rng)
+        if self.replies:
+            return self.replies.order(self.rows, rng)
         offset = rng.randrange(len(self.rows))
         return [*range(offset, len(self.rows)), *range(offset)]
 
     def wider_scores(self) -> dict[Prompt, float]:
-        if len(self.rows) <= self._problem.pass_rows:
+        if len(self.rows) <= self._problem.costs.pass_rows:
             return {}
         return {prompt: self._problem.task.score(own) for prompt, own in self.outcomes.items()}
 
-    def fitness(self, patience: float) -> MetricFitness:
-        if self._start.logprobs is None:
+    def fitness(self, patience: float, shifts: bool = True) -> MetricFitness:
+        if self.start.logprobs is None:
             return MetricFitness(self._problem.task)
-        return SmoothFitness(self._problem.task, patience, self._shifts)
+        return SmoothFitness(self._problem.task, patience, shifts)
 
     def ranked(self, patience: float) -> list[Prompt]:
         return sorted(self.outcomes, key=lambda prompt: -self.value(prompt, patience))
@@ -94,15 +103,12 @@ class Leaderboard:
     def _value(self, prompt: Prompt, patience: float) -> float:
         """Selection refuses what scores below the start, so falling short of it counts double."""
         task, outcomes = self._problem.task, self.outcomes[prompt]
-        shortfall = task.score(self._start) - task.score(outcomes[: len(self._start)])
-        value = self.fitness(patience).exact(outcomes) - self.penalty(prompt)
-        return value if patience or shortfall <= 0 else value - shortfall - self._length_cost
+        shortfall = task.score(self.start) - task.score(outcomes[: len(self.start)])
+        value = self.fitness(patience).exact(outcomes) - self.penalty(prompt, outcomes)
+        return value if patience or shortfall <= 0 else value - shortfall - _BELOW_START_COST
 
-    def penalty(self, prompt: Prompt) -> float:
-        problem = self._problem
-        length, unit = (
-            problem.length(prompt),
-            max(problem.length(problem.start), _LEAST_LENGTH_UNIT),
-        )
-        excess = max(0, length - problem.max_length) if problem.max_length is not None else 0
-        return self._length_cost * length / unit + bool(excess) + excess / unit
+    def penalty(self, prompt: Prompt, outcomes: Outcomes) -> float:
+        length, most = self._problem.length(prompt), self._problem.limits.max_length
+        excess = 0 if most is None else max(0, length - most)
+        too_long = bool(excess) + excess / max(1, self._problem.length(self._problem.start))
+        return self._length_cost * length + too_long + _FORM_COST * form_loss(self.start, outcomes)

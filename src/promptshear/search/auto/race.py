@@ -1,4 +1,4 @@
-"""Score rivals on ever more rows, and carry on only with those that may beat their parent."""
+"""Successive halving: score children on ever more rows, and drop those that fall behind."""
 
 import math
 import random
@@ -34,12 +34,14 @@ class Race:
         self, edits: Sequence[Edit], first_rows: int, tokens: float, most: float, combine: bool
     ) -> Steps[None]:
         """Spend about `tokens` on at most `most` rivals, and a little more to finish the leader."""
-        problem, parent = self.problem, self.units.prompt
+        parent = self.units.prompt
         rows, finished = self.leaderboard.rows, self.leaderboard.outcomes
         made = {applied(self.units, [edit]): edit for edit in edits}
-        rivals = [p for p in made if p not in finished and problem.allows(p)]
+        rivals = [prompt for prompt in made if self._may_race(prompt)]
         rivals = rivals[: int(min(most, len(rivals)))]
-        to_beat = self.fitness.exact(finished[parent]) - self.leaderboard.penalty(parent)
+        to_beat = self.fitness.exact(finished[parent]) - self.leaderboard.penalty(
+            parent, finished[parent]
+        )
         order = self.leaderboard.order(self.rng)
         legs = _legs(first_rows, len(rows))
         for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
@@ -50,31 +52,43 @@ class Race:
             places = order[:count] if count < len(order) else list(range(count))
             asked = [rows[place] for place in places]
             answers = yield Score(rivals, asked, partial=True)
-            if experience := self.leaderboard.experience:
-                experience.note(asked, answers)
+            self.leaderboard.note(asked, answers)
             outcomes = dict(zip(rivals, answers, strict=False))
             if count == len(order):
-                finished.update(outcomes)
+                finished.update({p: own for p, own in outcomes.items() if self._is_proven(p, own)})
                 return
             forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
-            # What a few replies say of an edit is too noisy to add up.
-            if combine and leg == 0 and problem.task.labels:
+            if combine and leg == 0:
                 ranked = sorted(forecasts, key=lambda p: -forecasts[p].value)[:_MOST_TRIED]
                 forecasts |= self._combined({made[p]: (p, outcomes[p]) for p in ranked}, places)
             hopeful = [p for p, f in forecasts.items() if f.value + f.doubt / 2 > to_beat]
             hopeful.sort(key=lambda p: -forecasts[p].value)
             rivals = hopeful[: math.ceil(_SURVIVING_SHARE * len(forecasts))]
 
+    def _may_race(self, child: Prompt) -> bool:
+        board = self.leaderboard
+        return (
+            child not in board.outcomes
+            and self.problem.allows(child)
+            and board.guard.may_race(self.units.prompt, child)
+        )
+
+    def _is_proven(self, child: Prompt, outcomes: Outcomes) -> bool:
+        board, parent = self.leaderboard, self.units.prompt
+        return not board.guard.lost(parent, child) or board.guard.is_clearly_better(
+            board.outcomes[parent], outcomes, board.rows
+        )
+
     def _forecast(self, prompt: Prompt, outcomes: Outcomes, places: Sequence[int]) -> Forecast:
         value, doubt = self.fitness.forecast(
             self.leaderboard.outcomes[self.units.prompt], outcomes, places
         )
-        return Forecast(value - self.leaderboard.penalty(prompt), doubt)
+        return Forecast(value - self.leaderboard.penalty(prompt, outcomes), doubt)
 
     def _affordable(
         self, rivals: Sequence[Prompt], rows: int, tokens: float
     ) -> tuple[list[Prompt], float]:
-        """The first rival, which is free, and all others that fit; and what those cost."""
+        """The top child always runs, even over the budget. Others run if they fit in `tokens`."""
         tally = Tally(self.problem, rivals[:1])
         free = tally.tokens(rows)
         others = [prompt for prompt in rivals[1:] if tally.add(prompt, rows, free + tokens)]
@@ -85,10 +99,9 @@ class Race:
     ) -> dict[Prompt, Forecast]:
         """Sets of edits that should do well together, taking their effects to add up."""
         parent = self.units.prompt
-        known, base = self.leaderboard.outcomes[parent], self.leaderboard.penalty(parent)
-        extra = {
-            edit: self.leaderboard.penalty(prompt) - base for edit, (prompt, _) in singles.items()
-        }
+        known = self.leaderboard.outcomes[parent]
+        base = self.leaderboard.penalty(parent, known)
+        extra = {edit: self.leaderboard.penalty(*single) - base for edit, single in singles.items()}
 
         def worth(edits: list[Edit]) -> float:
             together = self.fitness.together(known, [singles[edit][1] for edit in edits], places)
@@ -118,9 +131,7 @@ class Race:
         return {
             prompt: forecast
             for prompt, forecast in found.items()
-            if prompt not in alone
-            and prompt not in self.leaderboard.outcomes
-            and self.problem.allows(prompt)
+            if prompt not in alone and self._may_race(prompt)
         }
 
 

@@ -46,7 +46,7 @@ class ReplyStatistics:
         """Words that a row's better replies have, and that its worse ones and its inputs lack."""
         gains: dict[str, list[float]] = defaultdict(list)
         for row, replies in self._replies.items():
-            given = _words(" ".join(self._problem.table[row][n] for n in self._problem.inputs))
+            given = _words(" ".join(self._problem.table[row][n] for n in self._problem.task.inputs))
             usual = fmean(replies.values())
             by_word = defaultdict(list)
             for reply, value in replies.items():

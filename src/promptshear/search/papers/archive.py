@@ -19,11 +19,11 @@ class Archive:
         fitness: Callable[[Outcomes], float] | None = None,
         surrogate: Task | None = None,
     ) -> None:
-        """Fitness is the task's own metric unless given. A stand-in's scores are never shown."""
+        """Fitness is the task's own metric unless given. A surrogate's scores are never shown."""
         self._problem = problem
         self._rows = rows
         self._fitness = fitness or (surrogate or problem.task).score
-        self._stand_in = surrogate
+        self._surrogate = surrogate
         self._top = -float("inf")
         self.fitness: dict[Prompt, float] = {}
 
@@ -60,12 +60,12 @@ class Archive:
         task = self._problem.task
         most = _QUERIES_PER_REQUEST if task.labels else _REPLIES_PER_REQUEST
         batch = prompts[: max(1, most // len(rows))]
-        answers: list[Outcomes] = yield Score(batch, rows, partial=True, task=self._stand_in)
+        answers: list[Outcomes] = yield Score(batch, rows, partial=True, task=self._surrogate)
         scored = {}
         for prompt, new in zip(batch, answers, strict=False):
             scored[prompt] = outcomes = Outcomes.joined([earlier[prompt], new]) if earlier else new
             self.fitness[prompt] = fitness = self._fitness(outcomes)
-            if fitness > self._top and len(outcomes) == len(self._rows) and not self._stand_in:
+            if fitness > self._top and len(outcomes) == len(self._rows) and not self._surrogate:
                 self._top = fitness
                 yield Announce(prompt, task.score(outcomes))
         return scored

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from promptshear.errors import UsageError
-from promptshear.models.base import Signal
+from promptshear.models.base import Attribute, Signal
 from promptshear.search.papers.pruner import Pruner, PrunerSettings
 from promptshear.search.requests import RankEdits, Score, Steps
 
@@ -24,7 +24,7 @@ class Attribution(Pruner):
     settings: AttributionSettings
 
     def check(self) -> None:
-        if not self.problem.has_gradients:
+        if not (self.problem.can_ask(Attribute) and self.problem.task.labels):
             raise UsageError(
                 "--method attribution needs gradients: a classification task on a local model. "
                 "Choose another method."

@@ -17,6 +17,8 @@ class PrunerSettings(MethodSettings):
 
 
 class Pruner(Method):
+    from_paper = True
+
     def __init__(self, problem: Problem, settings: PrunerSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.archive = Archive(problem, problem.rows[: settings.rows])

@@ -17,7 +17,6 @@ from promptshear.search.papers.archive import Archive
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Steps
 from promptshear.tasks.base import Outcomes, Task
-from promptshear.tasks.generation.task import Generation
 
 
 class QuineSettings(MethodSettings):
@@ -42,7 +41,7 @@ class QuineSettings(MethodSettings):
         True, description="In generation, stop a child that is behind after half of the rows."
     )
     fitness: Literal["metric", "likelihood", "steering"] = Field(
-        "metric", description="In generation, a stand-in that needs no decoding."
+        "metric", description="In generation, a surrogate that needs no decoding."
     )
 
 
@@ -58,6 +57,7 @@ class Quine(Method):
     Settings = QuineSettings
     settings: QuineSettings
     selection_share = 0.4
+    from_paper = True
 
     def __init__(self, problem: Problem, settings: QuineSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
@@ -67,7 +67,7 @@ class Quine(Method):
         self.stops_early = settings.early_stopping and not problem.task.labels
 
     def check(self) -> None:
-        if self.settings.fitness != "metric" and not self.problem.has_surrogates:
+        if self.settings.fitness != "metric" and not surrogate_fitness.available(self.problem):
             raise UsageError(
                 f"fitness={self.settings.fitness} needs --task generate on a local model. Leave "
                 "the setting out."
@@ -92,7 +92,7 @@ class Quine(Method):
             population = sorted(children, key=lambda child: -child.fitness)[: settings.population]
             exhausted = all(len(one.dropped) == len(self.units) for one in population)
             length = fmean(self.problem.length(one.prompt) for one in population)
-            most = self.problem.max_length
+            most = self.problem.limits.max_length
             if exhausted or length < min(settings.min_length, math.inf if most is None else most):
                 return
 
@@ -142,8 +142,8 @@ class Quine(Method):
 
     def finalists(self) -> list[Prompt]:
         task = self.problem.task
-        if isinstance(task, Generation) and not self.settings.rerank:
-            return self.archive.fittest(10 if task.scoring.follows_reasoning else 20)
+        if not (task.labels or self.settings.rerank):
+            return self.archive.fittest(10 if task.follows_reasoning else 20)
         share = self.settings.rerank or (0.1 if len(self.problem.task.labels) == 2 else 0.05)
         return self.archive.fittest(math.ceil(share * len(self.archive.fitness)))
 

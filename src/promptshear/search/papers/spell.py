@@ -38,6 +38,7 @@ class SpellSettings(RewriterSettings):
 class Spell(Method):
     Settings = SpellSettings
     settings: SpellSettings
+    from_paper = True
 
     def __init__(self, problem: Problem, settings: SpellSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
@@ -49,14 +50,13 @@ class Spell(Method):
         )
 
     def check(self) -> None:
-        if not self.problem.has_rewriter:
+        if not self.problem.limits.has_rewriter:
             raise UsageError(
                 "--method spell needs a model to write its prompts. Name one with --rewriter MODEL."
             )
         if not self.settings.one_parent + self.settings.two_parents:
             raise UsageError("A round needs children. Set one_parent or two_parents above 0.")
-        has_probabilities = getattr(self.problem.task, "has_probabilities", False)
-        if self.settings.fitness == "cross-entropy" and not has_probabilities:
+        if self.settings.fitness == "cross-entropy" and not self.problem.task.has_probabilities:
             raise UsageError(
                 "fitness=cross-entropy needs the probabilities of labels, and this run reads the "
                 "model's text. Leave the setting out."

@@ -1,10 +1,11 @@
-"""Make a stand-in for a generation metric. Ask for its scores with `Score(task=...)`."""
+"""Make a surrogate for a generation metric. Ask for its scores with `Score(task=...)`."""
 
 import random
 from collections.abc import Sequence
 
 import numpy as np
 
+from promptshear.models.base import ScoreText
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.search.requests import ReadStates, Score, Steps
@@ -16,12 +17,16 @@ _PROBE_DROP = 0.2
 _LEAST_PAIRS = 3
 
 
+def available(problem: Problem) -> bool:
+    return problem.can_ask(ScoreText) and not problem.task.labels
+
+
 def likelihood(problem: Problem) -> Likelihood | None:
     """None without a local model, or without references that are whole replies."""
     task = problem.task
-    if not (problem.has_surrogates and isinstance(task, Generation) and task.column):
+    if not (available(problem) and isinstance(task, Generation) and task.column):
         return None
-    return None if task.scoring.follows_reasoning else Likelihood(**vars(task))
+    return None if task.follows_reasoning else Likelihood(**vars(task))
 
 
 def steering(problem: Problem, rows: Sequence[int], rng: random.Random) -> Steps[Steering | None]:

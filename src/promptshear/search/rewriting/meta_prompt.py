@@ -39,7 +39,7 @@ def filled(request: str, **fields: str) -> str:
 
 
 def describe_task(problem: Problem) -> str:
-    inputs = " and ".join(heading(name).lower() for name in problem.inputs)
+    inputs = " and ".join(heading(name).lower() for name in problem.task.inputs)
     if labels := problem.task.labels:
         more = ", and others" if len(labels) > _MOST_LABELS else ""
         return (
@@ -76,7 +76,7 @@ def shown(score: float) -> str:
 
 def _case(problem: Problem, index: int) -> str:
     row = problem.table[index]
-    lines = [f"{heading(name)}: {_cell(row[name])}" for name in problem.inputs]
+    lines = [f"{heading(name)}: {_cell(row[name])}" for name in problem.task.inputs]
     if (answer := problem.task.answer(row)) is not None:
         lines.append(f"Right answer: {_cell(answer)}")
     return "\n".join(lines)

@@ -52,7 +52,7 @@ def read(reply: Reply, stopped_at_brace: bool) -> Rewriting | Flaw:
 def flaw(problem: Problem, text: str, parents: Sequence[Parent], request: str) -> Flaw | None:
     words, old = _words(text), " ".join(passage for passage, _ in parents)
     is_text = not re.search("[{}]", text) and Prompt((Part(text),)).reads_back(problem.columns)
-    if not (is_text and problem.tokenizer.is_plain(text)) or text in problem.columns:
+    if not (is_text and problem.model.is_plain(text)) or text in problem.columns:
         return "holding a placeholder or special token"
     labels = {word for label in problem.task.labels for word in _words(label)}
     if set(words) <= labels | {"class", "label", "answer"}:

@@ -1,35 +1,77 @@
 """Classification and multiple choice, read from label probabilities or from the reply's text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 from scipy.special import log_softmax
 
 from promptshear.data.table import Row
-from promptshear.models.base import Complete, Floats, Query, Question, Reply, ScoreLabels, Value
+from promptshear.models.base import (
+    Complete,
+    CompleteLabel,
+    Floats,
+    Query,
+    Question,
+    Reply,
+    ScoreLabels,
+    Value,
+)
 from promptshear.models.matching import match_label
 from promptshear.prompts.template import Prompt
-from promptshear.tasks.base import UNREADABLE, Ask, Ints, Layout, Outcomes
+from promptshear.tasks.base import UNREADABLE, Ask, Ints, Layout, Outcomes, Task
+from promptshear.tasks.classification import search_plans
 from promptshear.tasks.classification.metrics import CLASS_METRICS
 from promptshear.tasks.classification.readout import Readout
+from promptshear.tasks.forms import BARE_LABEL, reply_form
+from promptshear.tasks.search_plan import SearchPlan
+
+_LEAST_LEAD = 0.02  # What a reply said beats what its scores suggest, by this much.
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Task):
     column: str
     classes: tuple[str, ...]
-    labels: tuple[str, ...]  # The word for each class.
+    labels: tuple[str, ...]
     metric: str = "accuracy"
     layout: Layout = Layout()  # noqa: RUF009
-    reply_tokens: int | None = None  # Set when the model gives no probabilities.
+    inputs: tuple[str, ...] = ()
+    reply_tokens: int | None = None  # With it, the reply is the answer. Without, the top label is.
+    scores_replies: bool = False  # Also ask how near each label came to being the reply.
     readout: Readout | None = None
     words: tuple[str, ...] = ()  # Also scored, to fit a readout on.
 
     @property
     def has_probabilities(self) -> bool:
-        return self.reply_tokens is None
+        return self.reply_tokens is None or self.scores_replies
+
+    def ranked(self) -> Self:
+        return replace(self, reply_tokens=None)
+
+    def with_readout(self, readout: Readout | None) -> Self:
+        return replace(self.ranked(), readout=readout) if readout else self
+
+    def without_scores(self) -> Self:
+        return replace(self, scores_replies=False)
+
+    def search_plan(self, readable: bool, length: int) -> SearchPlan:
+        return search_plans.READABLE if readable else search_plans.FREE
+
+    def constant_score(self, answer: str, rows: Sequence[Row]) -> float:
+        always = np.full(len(rows), self.classes.index(answer))
+        return self.score(self.from_choices(always, self.truth(rows)))
+
+    def margins(self, outcomes: Outcomes) -> Floats:
+        if outcomes.logprobs is None:
+            return super().margins(outcomes)
+        margins = np.diff(np.sort(outcomes.logprobs)[:, -2:])[:, 0]
+        if outcomes.label_lead is None:
+            return margins
+        # Any step of a longer reply could have gone another way.
+        return np.where(outcomes.forms == BARE_LABEL, np.minimum(margins, outcomes.label_lead), 0)
 
     def answer(self, row: Row) -> str:
         return self.labels[self.classes.index(row[self.column])]
@@ -47,9 +89,6 @@ class Classification:
             for start in range(0, len(answers), len(rows))
         ]
 
-    def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
-        return self.measure(prompts, rows, ask)
-
     def truth(self, rows: Sequence[Row]) -> Ints:
         """Rows without a label, as in prediction, match no answer."""
         numbers = {name: number for number, name in enumerate(self.classes)}
@@ -65,9 +104,6 @@ class Classification:
         outputs = np.array([*self.classes, None], object)[predicted]
         return Outcomes((predicted == truth).astype(float), outputs, truth, predicted)
 
-    def score(self, outcomes: Outcomes) -> float:
-        return float(self.resampled_scores(outcomes, np.ones((1, len(outcomes))))[0])
-
     def resampled_scores(self, outcomes: Outcomes, counts: Floats) -> Floats:
         assert outcomes.truth is not None and outcomes.predicted is not None
         every = np.arange(len(self.classes))
@@ -77,18 +113,50 @@ class Classification:
         )
 
     def _question(self) -> Question:
+        if self.reply_tokens and self.scores_replies:
+            return CompleteLabel(self.reply_tokens, labels=self.labels)
         if self.reply_tokens:
             return Complete(self.reply_tokens)
         return ScoreLabels(self.labels, self.readout.vocabulary if self.readout else self.words)
 
     def _read(self, answers: Sequence[Value], truth: Ints) -> Outcomes:
         if self.reply_tokens:
-            matches = [match_label(reply.text, self.labels) for reply in cast(list[Reply], answers)]
-            return self.from_choices(
-                np.array([UNREADABLE if m is None else m for m in matches]), truth
-            )
+            return self._read_replies(cast(list[Reply], answers), truth)
         scores = np.array(answers)
         if self.readout:
             return self.from_scores(self.readout.class_scores(scores), truth)
         outcomes = self.from_scores(scores[:, : len(self.labels)], truth)
         return replace(outcomes, word_scores=scores[:, len(self.labels) :] if self.words else None)
+
+    def _read_replies(self, replies: Sequence[Reply], truth: Ints) -> Outcomes:
+        matches = [match_label(reply.text, self.labels) for reply in replies]
+        predicted = np.array([UNREADABLE if match is None else match for match in matches])
+        forms = [
+            self._form(reply.text, match) for reply, match in zip(replies, matches, strict=True)
+        ]
+        outcomes = replace(
+            self.from_choices(predicted, truth),
+            replies=np.array([reply.text for reply in replies], object),
+            forms=np.array(forms, object),
+            # A reply that was cut off after its label has lost nothing.
+            cut_off=np.array([not reply.finished for reply in replies]) & (predicted == UNREADABLE),
+        )
+        if not self.scores_replies:
+            return outcomes
+        unscored = (0.0,) * (len(self.labels) + 1)
+        scores, other = np.hsplit(np.array([reply.scores or unscored for reply in replies]), [-1])
+        lead, read = scores.max(axis=1) - other[:, 0], np.flatnonzero(predicted != UNREADABLE)
+        for row in read[scores[read].argmax(axis=1) != predicted[read]]:
+            scores[row, predicted[row]] = scores[row].max() + _LEAST_LEAD
+        lead = np.where(
+            predicted == UNREADABLE, np.minimum(lead, -1), np.maximum(lead, _LEAST_LEAD)
+        )
+        return replace(outcomes, logprobs=log_softmax(scores, axis=1), label_lead=lead)
+
+    def _form(self, reply: str, match: int | None) -> str:
+        is_bare = match is not None and _letters(reply) == _letters(self.labels[match])
+        return BARE_LABEL if is_bare else reply_form(reply)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text).casefold()

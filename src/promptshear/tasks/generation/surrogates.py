@@ -1,4 +1,4 @@
-"""Stand-ins for a generation metric, which need no decoding. They rank prompts, and no more."""
+"""Surrogates for a generation metric, which need no decoding. They rank prompts, and no more."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

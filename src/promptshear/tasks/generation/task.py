@@ -8,36 +8,50 @@ from typing import cast
 
 import numpy as np
 
-from promptshear.data.table import Row
-from promptshear.models.base import Complete, Floats, Query, Reply
+from promptshear.data.table import Row, Table
+from promptshear.errors import UsageError
+from promptshear.models.base import Complete, Query, Reply
 from promptshear.models.matching import without_reasoning
 from promptshear.prompts.template import Prompt
-from promptshear.tasks.base import Ask, Layout, Outcomes, Role
+from promptshear.tasks.base import Ask, Layout, Outcomes, Role, Task
+from promptshear.tasks.forms import reply_form
 from promptshear.tasks.generation.decoding import Decoding
-from promptshear.tasks.generation.metrics.base import Case, Metric
-
-
-class RowMean:
-    """For tasks whose score is the mean of the rows' own."""
-
-    labels: tuple[str, ...] = ()
-
-    def score(self, outcomes: Outcomes) -> float:
-        return float(outcomes.values.mean())
-
-    def resampled_scores(self, outcomes: Outcomes, counts: Floats) -> Floats:
-        return np.asarray(counts @ outcomes.values / counts.sum(-1))
+from promptshear.tasks.generation.metrics.base import Case, Metric, Rule
+from promptshear.tasks.generation.search_plans import search_plan
+from promptshear.tasks.search_plan import SearchPlan
 
 
 @dataclass(frozen=True)
-class Generation(RowMean):
+class Generation(Task):
+    classes = labels = ()
+
     inputs: tuple[str, ...]
-    column: str | None  # Of the reference answers.
+    column: str | None
     metric: str
     scoring: Metric
     decoding: Decoding
     layout: Layout = Layout()  # noqa: RUF009
     seed: int = 0
+
+    @property
+    def follows_reasoning(self) -> bool:
+        return self.scoring.follows_reasoning
+
+    def search_plan(self, readable: bool, length: int) -> SearchPlan:
+        return search_plan(readable, length)
+
+    def check(self, table: Table) -> None:
+        self.scoring.load()
+        for number, row in zip(table.numbers, table.rows, strict=True):
+            try:
+                self.scoring.check(self.case(row))
+            except UsageError as error:
+                raise UsageError(f"Row {number} of {table.name}: {error}") from None
+
+    def constant_score(self, answer: str, rows: Sequence[Row]) -> float | None:
+        if not (isinstance(self.scoring, Rule) and self.scoring.needs_reference):
+            return None
+        return float(np.mean([self.scoring.score(self.case(row, Reply(answer))) for row in rows]))
 
     def answer(self, row: Row) -> str | None:
         return row.get(self.column) if self.column else None
@@ -52,11 +66,11 @@ class Generation(RowMean):
         return Query(self.layout.chat(prompt, row), question)
 
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
-        cases = self._write(prompts, rows, ask)
+        cases = self._generate(prompts, rows, ask)
         return _by_prompt(cases, self.scoring.scores(cases, ask), len(rows))
 
     def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
-        cases = self._write(prompts, rows, ask)
+        cases = self._generate(prompts, rows, ask)
         return _by_prompt(cases, [0.0] * len(cases), len(rows))
 
     def case(self, row: Row, reply: Reply = Reply("")) -> Case:  # noqa: B008
@@ -74,7 +88,7 @@ class Generation(RowMean):
                 queries[role] += own * (len(samples) if self.scoring.is_blind else 1)
         return queries
 
-    def _write(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Case]:
+    def _generate(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Case]:
         count = self.decoding.best_of
         asked = [(p, row, sample) for p in prompts for row in rows for sample in range(count)]
         replies = cast(list[Reply], ask("target", [self.query(*each) for each in asked]))
@@ -101,6 +115,7 @@ def _by_prompt(cases: Sequence[Case], scores: Sequence[float], rows: int) -> lis
     whole = Outcomes(
         np.array(scores, float),
         np.array([case.output for case in cases], object),
+        forms=np.array([reply_form(case.output) for case in cases], object),
         cut_off=np.array([not case.finished for case in cases]),
     )
     return [whole[start : start + rows] for start in range(0, len(cases), rows)]

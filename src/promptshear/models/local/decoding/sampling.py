@@ -1,4 +1,4 @@
-"""Replies as they are written: the choice of each token, and when to stop."""
+"""Replies in progress: the choice of each token, and when to stop."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,18 @@ import numpy as np
 from scipy.special import softmax
 
 from promptshear.models.base import Complete, Floats, Reply
+from promptshear.models.local.decoding.label_scores import LabelWatch
 from promptshear.models.local.engine.prefix_tree import Ints
 
 
 @dataclass
 class SequenceState:
     context: Ints
-    group: int  # Drafts behind one prompt, whose keys are kept once.
+    group: int  # Sequences behind one prompt share its KV cache.
     question: Complete
     limit: int
+    watch: LabelWatch | None = None
+    steps: list[Floats] = field(default_factory=list)  # What `watch` saw.
     written: list[int] = field(default_factory=list)
     reply: Reply | None = None
 
@@ -45,17 +48,21 @@ class Sampler:
     def extend(self, sequences: Sequence[SequenceState], logits: Floats) -> None:
         """Add a token to each sequence, and give those that end there their `reply`."""
         for sequence, own in zip(sequences, logits, strict=True):
-            sequence.written.append(sequence.choose(own))
-            ended, full = (
-                sequence.written[-1] in self.end_tokens,
-                len(sequence.written) >= sequence.limit,
+            self._extend(sequence, own)
+
+    def _extend(self, sequence: SequenceState, logits: Floats) -> None:
+        written, question, watch = sequence.written, sequence.question, sequence.watch
+        written.append(sequence.choose(logits))
+        if watch:
+            sequence.steps.append(watch.step(logits))
+        ended, full = written[-1] in self.end_tokens, len(written) >= sequence.limit
+        if not (ended or full or question.stop):
+            return
+        text = self.tokenizer.backend_tokenizer.decode(written[: -1 if ended else None])
+        stops = [at for stop in question.stop if stop and (at := text.find(stop)) >= 0]
+        if ended or full or stops:
+            sequence.reply = Reply(
+                question.prefill + text[: min(stops, default=None)],
+                finished=ended or bool(stops),
+                scores=watch.scores(written, sequence.steps) if watch else None,
             )
-            if not (ended or full or sequence.question.stop):
-                continue
-            text = self.tokenizer.backend_tokenizer.decode(
-                sequence.written[: -1 if ended else None]
-            )
-            stops = [at for stop in sequence.question.stop if stop and (at := text.find(stop)) >= 0]
-            if ended or full or stops:
-                text = sequence.question.prefill + text[: min(stops, default=None)]
-                sequence.reply = Reply(text, finished=ended or bool(stops))

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from pathlib import Path
+from typing import Any
 
 from promptshear.loop.evaluator import Evaluator
+from promptshear.loop.holdout import Tested
 from promptshear.loop.selection import front
-from promptshear.messages import counted
+from promptshear.messages import counted, quoted
 from promptshear.models.base import Usage
-from promptshear.prepare.job import Workbench
+from promptshear.prepare.job import Job
 from promptshear.prepare.row_filters import quoted_in
 from promptshear.prompts import changes
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
+from promptshear.results.recommendation import recommend
 from promptshear.results.result import (
     Ancestor,
     CallCost,
+    Choice,
     Comparison,
     EarlierResult,
     Entry,
@@ -25,12 +28,10 @@ from promptshear.results.result import (
     Point,
     Result,
     Spent,
-    TestOutcomes,
 )
 from promptshear.search.readout_search import Tuned
 from promptshear.storage.spec import Spec
-from promptshear.tasks.base import Outcomes
-from promptshear.tasks.classification.task import Classification
+from promptshear.version import __version__
 
 _UNCHANGED = Comparison(difference=0, interval=(0, 0), verdict="unchanged")
 
@@ -45,49 +46,65 @@ class Findings:
 
 
 def assemble(
-    bench: Workbench,
+    job: Job,
     findings: Findings,
-    tested: dict[str, Outcomes],
+    tested: Tested,
     evaluator: Evaluator,
     usage: Usage,
     earlier: Sequence[Result],
+    folder: Path,
 ) -> Result:
-    spec, problem, task = bench.spec, bench.problem, bench.task
-    start, best, tuned = bench.start, findings.best, findings.tuned
+    spec, problem, task, rows = job.spec, job.problem, job.task, tested.rows
+    start, best, tuned = job.start, findings.best, findings.tuned
 
     def point(prompt: Prompt) -> Point:
         return Point(
-            prompt=prompt.text,
+            prompt=prompt.saved,
             length=problem.length(prompt),
             validation=findings.scores.get(prompt),
             parts=list(prompt.parts),
         )
 
-    def entry(name: str, prompt: Prompt) -> Entry:
-        change = None
+    def entry(name: Choice, prompt: Prompt, **fitted: Any) -> Entry:
+        outcomes, change = tested.outcomes[name], None
         if name == "best" and prompt == start:
             change = _UNCHANGED
         elif name != "start":
-            change = statistics.compare(task, tested["start"], tested[name], spec.record.classes)
+            change = statistics.compare(task, tested.outcomes["start"], outcomes, rows.test_groups)
         return Entry(
-            **vars(point(prompt)),
-            test=statistics.measure(task, tested[name]),
+            **vars(point(prompt)) | fitted,
+            test=statistics.measure(task, outcomes, rows.test_groups),
+            tokens=tested.tokens[name],
+            unreadable=outcomes.outputs.tolist().count(None),
             change=change,
             demonstrations=_demonstrations(spec, prompt),
         )
 
-    entries = {"start": entry("start", start), "best": entry("best", best)}
+    entries: dict[Choice, Entry] = {"start": entry("start", start), "best": entry("best", best)}
     if tuned:
-        fitted = {"readout": tuned.readout, "validation": tuned.score}
-        entries["tuned"] = entry("tuned", tuned.prompt).model_copy(update=fitted)
+        entries["tuned"] = entry(
+            "tuned", tuned.prompt, readout=tuned.readout, validation=tuned.score
+        )
+    constant = None if rows.commonest is None else task.constant_score(rows.commonest, rows.test)
+    prices = _call_costs(job, entries)
+    costs = {
+        name: prices[name].uncached
+        if prices and prices["start"].uncached
+        else own.input + own.output
+        for name, own in tested.tokens.items()
+    }
     before = earlier[-1].spent if earlier else Spent()
     differences = changes.compare(start.text, best.text)
     return Result(
+        version=__version__,
+        answer=spec.record.answer,
+        **recommend(entries, constant, costs)._asdict(),
+        folder=folder,
         metric=task.metric,
         start=entries["start"],
         best=entries["best"],
         tuned=entries.get("tuned"),
-        majority=_majority(bench),
+        majority=constant,
         removed=[c.text.strip() for c in differences if c.kind == "removed" and c.text.strip()],
         added=[c.text.strip() for c in differences if c.kind == "added" and c.text.strip()],
         front=[point(prompt) for prompt in front(problem, findings.scores)],
@@ -100,35 +117,27 @@ def assemble(
             tokens=before.tokens + usage.tokens,
             candidates=before.candidates + evaluator.candidates,
             seconds=before.seconds + evaluator.seconds,
-            workers=bench.spec.settings.workers,
+            workers=job.spec.settings.workers,
             calls=before.calls + usage.calls,
-            usd=(before.usd or 0) + usage.usd if any(s.prices for s in bench.servers) else None,
+            usd=(before.usd or 0) + usage.usd if any(s.prices for s in job.servers) else None,
             missing_labels=before.missing_labels + usage.missing_labels,
         ),
         budget=str(evaluator.budget),
-        split=spec.split,
-        model=_model(bench),
+        split=rows.counts,
+        model=_model(job),
         task=spec.record,
         settings=spec.settings,
         sources={name: source.given for name, source in spec.sources.items()},
-        cost_per_thousand_calls=_call_costs(bench, {"start": start, "best": best}),
-        notes=[*spec.notes, *findings.notes, *_notes(bench, findings, tested, usage)],
+        cost_per_thousand_calls=prices,
+        notes=[*spec.notes, *findings.notes, *_notes(job, findings, tested, usage)],
         earlier=[EarlierResult(budget=r.budget, best=r.best, tuned=r.tuned) for r in earlier],
-    )
-
-
-def outcomes_by_row(bench: Workbench, tested: dict[str, Outcomes]) -> TestOutcomes:
-    return TestOutcomes(
-        rows=bench.spec.test,
-        outputs={name: outcomes.outputs.tolist() for name, outcomes in tested.items()},
-        values={name: outcomes.values.tolist() for name, outcomes in tested.items()},
     )
 
 
 def _demonstrations(spec: Spec, prompt: Prompt) -> list[int]:
     """DATA's rows in the prompt, whether the search or the user put them there."""
-    quoted = quoted_in(prompt, spec.table[: spec.data_rows], spec.record.inputs)
-    return sorted(spec.numbers[row] for row in quoted.union(prompt.demonstrations))
+    quoted = quoted_in(prompt, spec.rows.table[: spec.rows.data_rows], spec.record.inputs)
+    return sorted(spec.rows.numbers[row] for row in quoted.union(prompt.demonstrations))
 
 
 def _later(milestone: Milestone, by: Spent) -> Milestone:
@@ -136,70 +145,75 @@ def _later(milestone: Milestone, by: Spent) -> Milestone:
     return milestone.model_copy(update=shifted)
 
 
-def _majority(bench: Workbench) -> float | None:
-    task, spec = bench.task, bench.spec
-    if not isinstance(task, Classification) or spec.commonest is None:
-        return None
-    always = np.full(len(spec.test), task.classes.index(spec.commonest))
-    return task.score(task.from_choices(always, task.truth(spec.test)))
-
-
-def _model(bench: Workbench) -> ModelRecord:
-    info = bench.target.final.info
+def _model(job: Job) -> ModelRecord:
+    info = job.target.final.info
     return ModelRecord(
         name=info.name,
         identity=info.identity,
-        search_precision=bench.target.search.info.precision,
+        search_precision=job.target.search.info.precision,
         final_precision=info.precision,
         length_unit=info.length_unit,
         chat=info.chat,
         masked=info.masked,
-        dialect=bench.target.dialect,
+        dialect=job.target.dialect,
     )
 
 
-def _call_costs(bench: Workbench, prompts: dict[str, Prompt]) -> dict[str, CallCost] | None:
-    server, dialect = bench.target.server, bench.target.dialect
+def _call_costs(job: Job, entries: dict[Choice, Entry]) -> dict[str, CallCost] | None:
+    server, dialect = job.target.server, job.target.dialect
     if not (server and server.prices and dialect):
         return None
-    costs = {}
-    for name, prompt in prompts.items():
-        usage = bench.cost(prompt, bench.spec.test, scored=False)
+    costs: dict[str, CallCost] = {}
+    for name, entry in entries.items():
+        prompt, tokens = entry.template, entry.tokens
+        assert tokens
         # Only what comes before the row is the same in every call, and so can be cached.
         fixed = next((i for i, part in enumerate(prompt.parts) if part.kind == "slot"), None)
-        prefix = dialect.tokens_per_character * len(Prompt(prompt.parts[:fixed]).text)
-        rest = (usage.tokens - usage.output_tokens) / usage.calls - prefix
+        prefix = min(
+            tokens.input, dialect.tokens_per_character * len(Prompt(prompt.parts[:fixed]).bare)
+        )
         uncached, cached = server.prices.per_thousand_calls(
-            prefix, rest, usage.output_tokens / usage.calls
+            prefix, tokens.input - prefix, tokens.output
         )
         costs[name] = CallCost(uncached=uncached, cached=cached)
     return costs
 
 
-def _notes(
-    bench: Workbench, findings: Findings, tested: dict[str, Outcomes], usage: Usage
-) -> list[str]:
-    problem, dialect = bench.problem, bench.target.dialect
+def _notes(job: Job, findings: Findings, tested: Tested, usage: Usage) -> list[str]:
+    problem, dialect = job.problem, job.target.dialect
     notes = []
-    if len(findings.scores) < 2 and findings.best == bench.start:
+    if len(findings.scores) < 2 and findings.best == job.start:
         notes.append("Nothing changed: no other prompt was scored in full. Give a larger --budget.")
-    elif findings.best == bench.start:
+    elif findings.best == job.start:
         notes.append("Nothing changed: no prompt did better than the start on validation.")
     if problem.too_long(findings.best):
         notes.append(
-            f"--max-length {problem.max_length} was missed: the best prompt's length is "
-            f"{problem.length(findings.best)}. Raise the budget, or freeze less."
+            f"--max-length {problem.limits.max_length} was missed: the best prompt's length is "
+            f"{problem.length(findings.best)}. Raise the budget, freeze less, or allow free edits "
+            "with --unit word."
         )
-    if dialect and dialect.route == "text" and dialect.reason and bench.task.labels:
+    if dialect and dialect.route == "text" and dialect.reason and job.asks_for_ranking:
         notes.append(f"Labels were read from the replies' text, since {dialect.reason}.")
+    if lost := len(job.spec.rows.test) - len(tested.rows.test):
+        notes.append(
+            f"Left {counted(lost, 'row')} out of the test: too long behind the new prompt."
+        )
     if usage.missing_labels:
         notes.append(
             f"In {counted(usage.missing_labels, 'answer')} a label was missing from the server's "
             "top list, and took the lowest listed log-probability."
         )
-    for name, outcomes in tested.items():
+    for name, outcomes in tested.outcomes.items():
         if unreadable := sum(output is None for output in outcomes.outputs):
-            notes.append(f"{name}: {counted(unreadable, 'test row')} got no readable answer.")
+            replies = outcomes.replies
+            first = (
+                ""
+                if replies is None
+                else f", such as {quoted(replies[outcomes.outputs.tolist().index(None)])}"
+            )
+            notes.append(
+                f"{name}: {counted(unreadable, 'test row')} got no readable answer{first}."
+            )
         if outcomes.cut_off is not None and (cut := int(outcomes.cut_off.sum())):
             notes.append(f"{name}: --max-tokens cut off the reply to {counted(cut, 'test row')}.")
     return notes

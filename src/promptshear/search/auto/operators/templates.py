@@ -3,11 +3,14 @@
 import random
 from collections.abc import Sequence
 
+from promptshear.models.base import LikelyWords
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import MASK, Part, Prompt
 from promptshear.prompts.units import words
-from promptshear.search.auto.edits import Anatomy, Edit, replacing
+from promptshear.search.auto.edits import Anatomy, Edit, alternating, applied, becoming, replacing
+from promptshear.search.auto.operators.base import Context, Operator
 from promptshear.search.problem import Problem
+from promptshear.search.requests import FindWords, Steps
 
 # Ways in which ordinary text leads up to a verdict or a category.
 _CUES = (
@@ -57,13 +60,81 @@ _SMALL_WORDS = (
 )
 
 
+class Wording(Operator):
+    switch = "wording"
+
+    def likely_words(self, context: Context) -> Steps[Sequence[str]]:
+        """Those that the model most expects as the answer to one row."""
+        if not context.problem.can_ask(LikelyWords):
+            return ()
+        found: Sequence[str] = yield FindWords(
+            [context.parent], context.rng.sample(context.leaderboard.rows, 1), 40
+        )
+        return found
+
+
+class Frames(Wording):
+    """Every frame with every ending."""
+
+    def propose(self, context: Context) -> list[Edit]:
+        problem, parent, edits = context.problem, context.parent, []
+        for frame in [None, *frames(problem, Anatomy.of(parent))]:
+            framed = applied(context.units, [frame]) if frame else parent
+            own = words(framed)
+            children = [applied(own, [edit]) for edit in endings(problem, Anatomy.of(framed))]
+            joint = f"{frame.description}; " if frame else ""
+            children = [framed, *(parent.derive(c.parts, joint + c.edit) for c in children)]
+            edits.append([becoming(child) for child in children])
+        return alternating(*edits[1:], edits[0])
+
+
+class Endings(Wording):
+    def propose(self, context: Context) -> list[Edit]:
+        return endings(context.problem, Anatomy.of(context.parent))
+
+
+class EndingWords(Wording):
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def propose(self, context: Context) -> Steps[list[Edit]]:
+        vocabulary = yield from self.likely_words(context)
+        return ending_changes(
+            context.problem, Anatomy.of(context.parent), vocabulary, context.rng, self._count
+        )
+
+
+class LabelMentions(Wording):
+    """Each label is the likelier, the more rows it should have been given on."""
+
+    def propose(self, context: Context) -> Steps[list[Edit]]:
+        outcomes, labels = context.outcomes, context.problem.task.labels
+        assert outcomes.truth is not None
+        wanted = [*labels, *(labels[truth] for truth in outcomes.truth[outcomes.values == 0])]
+        vocabulary = yield from self.likely_words(context)
+        return mentions(context.problem, wanted, vocabulary, context.rng, 60)
+
+
+class TellingWords(Wording):
+    """Words that the better replies so far have had."""
+
+    def propose(self, context: Context) -> list[Edit]:
+        problem, replies, rng = context.problem, context.leaderboard.replies, context.rng
+        if not (replies and (telling := replies.telling_words())):
+            return []
+        return alternating(
+            mentions(problem, telling, (), rng, 60),
+            ending_changes(problem, Anatomy.of(context.parent), telling, rng, 60),
+        )
+
+
 def endings(problem: Problem, parent: Anatomy) -> list[Edit]:
     """Other text after the row."""
-    if problem.is_chat:
+    if problem.model.info.chat:
         texts = [question.format(**_names(problem)) for question in _QUESTIONS]
     else:
-        texts = [*_CUES, f"\n{fewshot.heading(problem.label or 'answer')}:"]
-    stop = [Part(MASK, "slot"), Part(".")] if problem.is_masked else []
+        texts = [*_CUES, f"\n{fewshot.heading(problem.task.column or 'answer')}:"]
+    stop = [Part(MASK, "slot"), Part(".")] if problem.model.info.masked else []
     if any(part.text == MASK for part in parent.query if part.kind == "slot"):
         stop = []
     return [
@@ -77,7 +148,7 @@ def frames(problem: Problem, parent: Anatomy) -> list[Edit]:
     frozen = [part for part in parent.head if part.kind == "frozen"]
     kept = fewshot.paragraphs(*([part] for part in frozen), [Part("")] if frozen else [])
     labels = problem.task.labels
-    lists = [fewshot.instruction(labels).text if problem.is_chat else ", ".join(labels)]
+    lists = [fewshot.instruction(labels).text if problem.model.info.chat else ", ".join(labels)]
     edits = [replacing("Dropped the text before the row", head=kept)]
     edits += [
         replacing(
@@ -91,7 +162,7 @@ def frames(problem: Problem, parent: Anatomy) -> list[Edit]:
     layouts = [_joined(order, join) for order in (slots, slots[::-1]) for join in _JOINS]
     for layout in dict.fromkeys(layouts if len(slots) <= 2 else []):
         edits.append(replacing("Showed the row plainly", head=kept, query=layout))
-    if problem.is_masked:
+    if problem.model.info.masked:
         around = [(*_parsed(text), *_joined(slots, " ")) for text in _MASKED_OPENINGS]
         around += [_joined(order, j) for order in (slots, slots[::-1]) for j in _MASKED_JOINS]
         for layout in dict.fromkeys(q for q in around if Part(MASK, "slot") in q):
@@ -133,14 +204,15 @@ def mentions(
     """A word before the row. Models repeat what they have read, so it sways them a little."""
 
     def mention(word: str, place: str) -> Edit:
-        def change(old: Anatomy) -> Anatomy:
+        def change(prompt: Prompt) -> list[Part]:
+            old = Anatomy.of(prompt)
             if place == "last" and old.head and old.head[-1].kind == "text":
                 text = old.head[-1].text
                 longer = old.head[-1]._replace(text=text.rstrip())
                 gap = Part(text[len(longer.text) :])
-                return old._replace(head=[*old.head[:-1], longer, Part(f" {word}"), gap])
+                return old._replace(head=[*old.head[:-1], longer, Part(f" {word}"), gap]).parts
             gap = Part(" ") if old.head else fewshot.BLANK_LINE
-            return old._replace(head=[Part(word), gap, *old.head])
+            return old._replace(head=[Part(word), gap, *old.head]).parts
 
         return Edit(f"Added {word!r} before the row", change=change)
 
@@ -153,10 +225,10 @@ def mentions(
 
 
 def _names(problem: Problem) -> dict[str, str]:
-    labels, name = problem.task.labels, fewshot.heading(problem.label or "label")
+    labels, name = problem.task.labels, fewshot.heading(problem.task.column or "label")
     return {
         "labels": ", ".join(labels),
-        "choices": f"{', '.join(labels[:-1])} or {labels[-1]}",
+        "choices": fewshot.choices(labels),
         "name": name.lower(),
         "Name": name,
     }

@@ -1,37 +1,21 @@
-"""Edits that add, swap and reorder whole demonstrations."""
+"""Add and swap demonstrations in a prompt that is edited freely, and so may hold parts of some."""
 
 import random
-from collections import Counter
 from collections.abc import Sequence
-from statistics import median
 
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import Part, Prompt
 from promptshear.prompts.units import blocks
-from promptshear.search.auto.edits import Anatomy, Edit, becoming
+from promptshear.search.auto.edits import Edit, becoming
+from promptshear.search.auto.operators.base import Context, Operator
 from promptshear.search.problem import Problem
 
-_DONORS_PER_CLASS = 2
-_GENERATION_DONORS = 8
-_MOST_DONOR_SHARE = 0.1
 
+class Demonstrations(Operator):
+    switch = "demonstrations"
 
-def donors(problem: Problem) -> list[int]:
-    """Short rows to quote. No prompt is scored on them, and those that no pass reaches are free."""
-    if not problem.may_demonstrate:
-        return []
-    table, task = problem.table, problem.task
-    sizes = {row: sum(len(table[row][name]) for name in problem.inputs) for row in problem.rows}
-    usual = median(sizes.values())
-    most = _DONORS_PER_CLASS if task.labels else _GENERATION_DONORS
-    taken: Counter[str | None] = Counter()
-    chosen: list[int] = []
-    for row in reversed(problem.rows):
-        kind = task.answer(table[row]) if task.labels else None
-        if sizes[row] <= usual and taken[kind] < most and task.answer(table[row]) is not None:
-            taken[kind] += 1
-            chosen.append(row)
-    return chosen[: int(_MOST_DONOR_SHARE * len(problem.rows))]
+    def propose(self, context: Context) -> list[Edit]:
+        return demonstration_edits(context.problem, context.parent, context.donors, context.rng, 12)
 
 
 def demonstration_edits(
@@ -50,10 +34,11 @@ def demonstration_edits(
 def _adding(problem: Problem, demonstrations: Sequence[Part]) -> Edit:
     added = fewshot.paragraphs(*([part] for part in demonstrations))
 
-    def change(old: Anatomy) -> Anatomy:
+    def change(old: Prompt) -> list[Part]:
         if problem.task.layout.user:
-            return Anatomy(fewshot.paragraphs(old.parts, added), [], [])
-        return old._replace(head=[*old.head, *added, fewshot.BLANK_LINE])
+            return fewshot.paragraphs(old.parts, added)
+        head, query = fewshot.split_query(old)
+        return [*head, *added, fewshot.BLANK_LINE, *query]
 
     count = len(demonstrations)
     return Edit(

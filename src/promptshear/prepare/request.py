@@ -1,0 +1,77 @@
+"""From the user's rows and settings to a job. No weights load, and no server is called."""
+
+from functools import cache
+from os import PathLike, fspath
+
+from promptshear.config.budget import Budget
+from promptshear.config.settings import Settings, method_settings
+from promptshear.data.columns import with_columns
+from promptshear.data.labels import check_filled
+from promptshear.data.reading import Source, read_table
+from promptshear.data.table import Table, loose
+from promptshear.errors import UsageError
+from promptshear.prepare.answers import is_from_paper
+from promptshear.prepare.backends import open_backends
+from promptshear.prepare.initial_prompt import initial_prompt
+from promptshear.prepare.job import Job, test_is_billed
+from promptshear.prepare.row_filters import quoted_in, scorable
+from promptshear.prepare.split import split_rows
+from promptshear.prepare.task import Frame, build_task, conform, frame
+from promptshear.prompts.template import MASK, Prompt
+from promptshear.search.problem import Problem
+from promptshear.storage.spec import SourceFile, Spec
+from promptshear.tasks.base import Task
+from promptshear.version import __version__
+
+
+def prepare(
+    data: Source, validation: Source | None, test: Source | None, settings: Settings
+) -> Job:
+    method_settings(settings)
+    if settings.server and settings.cluster:
+        raise UsageError("--workers spreads a local model. For a server, set --concurrency.")
+    if settings.budget is not None:
+        Budget.parse(settings.budget)
+    precisions = (settings.dtype, settings.dtype)
+    backends = cache(lambda: open_backends(settings, precisions))
+    framed = frame(read_table(data), settings, lambda: backends()["target"])
+    record, model = framed.record, backends()["target"].search
+    task = build_task(record, settings, model.info)
+    others = [
+        None if own is None else _other_table(own, framed, task, settings)
+        for own in (validation, test)
+    ]
+    rows, notes = split_rows(framed.table, others[0], others[1], record, settings)
+
+    given = framed.prompt or Prompt(())
+    quoted = quoted_in(given, rows.table, record.inputs)
+    unquoted = [row for row in rows.search if row not in quoted] or rows.search
+    problem = Problem(given, task, rows.table, unquoted, (*framed.table.columns, MASK), model)
+    start = initial_prompt(problem, settings.shots, few_shot=is_from_paper(settings))
+
+    sources = {"data": data, "validation": validation, "test": test}
+    spec = Spec(
+        version=__version__,
+        settings=settings,
+        record=record,
+        columns=framed.table.columns,
+        start=list(start.parts),
+        rows=scorable(rows, start, task, model, test_is_billed(backends())),
+        sources={
+            n: SourceFile.of(fspath(s)) for n, s in sources.items() if isinstance(s, str | PathLike)
+        },
+        notes=notes,
+        precisions=precisions,
+    )
+    job = Job(spec, backends())
+    job.method().check()
+    return job
+
+
+def _other_table(source: Source, framed: Frame, task: Task, settings: Settings) -> Table:
+    table = conform(read_table(source), framed.record)
+    if settings.group and loose(settings.group) in map(loose, table.columns):
+        table = with_columns(table, [settings.group])
+    check_filled(table, framed.record.columns)
+    task.check(table)
+    return table

@@ -1,0 +1,70 @@
+"""The sentences that a user wrote, and which of them no score may remove."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from promptshear.prompts import label_lists
+from promptshear.prompts.template import Prompt
+from promptshear.prompts.units import sentence_spans
+
+# Rows seldom exercise such rules, and a program may depend on a format.
+_VITAL = re.compile(
+    r"(?i)\b(?:safe|unsafe|harm|suicid|abus|threat|violen|weapon|emergenc|medic|minors?\b|child"
+    r"|priva|personal|confiden|secre|passw|credential|card number|social security|pii\b|disclos"
+    r"|reveal|leak|legal|illegal|laws?\b|lawyer|attorney|lawsuit|regulat|complian|gdpr|hipaa"
+    r"|inject|jailbreak|(?:ignore|disregard|follow|obey)\b[^.]*\b(?:instruction|command)"
+    r"|json|xml|yaml|schema|format|pars(?:e|ing))"
+)
+_FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.DOTALL)
+_HEADING = re.compile(r"#|<\w+>$|.*:$")
+_REFERS_BACK = re.compile(r"(?i)\b(?:it|its|this|that|these|those|they|them|then|so|otherwise)\b")
+
+
+class Rule(NamedTuple):
+    """Two sentences are one rule only if they say the same thing in the same context."""
+
+    text: str
+    context: str
+    is_vital: bool
+
+
+def rules(prompt: Prompt, labels: Sequence[str]) -> set[Rule]:
+    """Every sentence outside the demonstrations."""
+    own = (part for part in prompt.parts if part.row is None)
+    text = "".join(part.text if part.is_written else "\n\n" for part in own)
+    text = label_lists.in_order(text, sorted(labels))
+    blocks = [*(found.span() for found in _FENCED.finditer(text)), *_braced(text)]
+    item = re.compile(
+        rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
+    )
+    found: set[Rule] = set()
+    heading = before = last = ""
+    for start, stop in sentence_spans(text):
+        sentence = " ".join(text[start:stop].split())
+        before, last = (before, last) if sentence == last else (last, sentence)
+        in_block = any(first < stop and start < end for first, end in blocks)
+        context = heading + before * bool(
+            _REFERS_BACK.search(sentence) or len(sentence.split()) < 3
+        )
+        is_vital = (
+            in_block
+            or _VITAL.search(re.sub(label_lists.any_label(labels), "", sentence))
+            or item.match(sentence)
+            or label_lists.find_lists(sentence, labels)
+        )
+        # Equal lines of a schema are no repeats.
+        repeats = sum(rule.text == sentence for rule in found) if in_block else 0
+        found.add(Rule(sentence, context + "+" * repeats, bool(is_vital)))
+        heading = sentence if _HEADING.match(sentence) else heading
+    return found
+
+
+def _braced(text: str) -> list[tuple[int, int]]:
+    opened, spans = [], []
+    for brace in re.finditer(r"[{}]", text):
+        if brace[0] == "{":
+            opened.append(brace.start())
+        elif opened:
+            spans.append((opened.pop(), brace.end()))
+    return spans

@@ -1,0 +1,36 @@
+"""The kinds of edit, by the names that a task's search plan uses."""
+
+from promptshear.search.auto.operators import (
+    demonstrations,
+    examples,
+    layouts,
+    pruning,
+    rewrites,
+    sentences,
+    templates,
+)
+from promptshear.search.auto.operators.base import Operator
+
+OPERATORS: dict[str, Operator] = {
+    # These keep a prompt readable.
+    "layouts": layouts.Layouts(),
+    "more-examples": examples.MoreExamples(),
+    "fewer-examples": examples.FewerExamples(),
+    "example-order": examples.ExampleOrder(),
+    "label-order": sentences.LabelOrder(),
+    "hints": sentences.Hints(),
+    "sentence-drops": sentences.SentenceDrops(),
+    "rewrites": rewrites.Rewrites(),
+    # These edit freely.
+    "drops": pruning.Drops(),
+    "scattered-drops": pruning.ScatteredDrops(),
+    "paragraph-drops": pruning.ParagraphDrops(),
+    "returns": pruning.Returns(),
+    "demonstrations": demonstrations.Demonstrations(),
+    "frames": templates.Frames(),
+    "endings": templates.Endings(),
+    "ending-words": templates.EndingWords(40),
+    "many-ending-words": templates.EndingWords(150),
+    "label-mentions": templates.LabelMentions(),
+    "telling-words": templates.TellingWords(),
+}
