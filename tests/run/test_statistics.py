@@ -48,7 +48,7 @@ def test_intervals_cover_the_truth(metric, rows, few_resamples):
     for _ in range(TRIALS):
         before, after = pair(rng, rows)
         low, high = statistics.measure(task, before).interval
-        least, most = statistics.compare(task, before, after, CLASSES).interval
+        least, most = statistics.compare(task, before, after).interval
         covered.append((low <= first <= high, least <= second - first <= most))
     assert np.mean(covered, axis=0).min() >= LEAST_COVERAGE
 
@@ -56,7 +56,7 @@ def test_intervals_cover_the_truth(metric, rows, few_resamples):
 def compared(rows, gained, lost):
     place = np.arange(rows)
     before, after = place >= gained, (place < gained) | (place >= gained + lost)
-    return statistics.compare(task_for(), outcomes(before), outcomes(after), CLASSES)
+    return statistics.compare(task_for(), outcomes(before), outcomes(after))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_the_rows_said_to_be_needed_settle_it():
 def test_a_class_that_lost_is_named_though_the_total_rose():
     truth = np.array([0] * 8 + [1] * 2)
     change = statistics.compare(
-        task_for(), outcomes(truth == 1, truth), outcomes(truth == 0, truth), CLASSES
+        task_for(), outcomes(truth == 1, truth), outcomes(truth == 0, truth)
     )
     assert change.difference > 0
     assert change.classes_lost == {"b": -1}

@@ -84,7 +84,9 @@ def test_it_adds_the_ending_that_the_model_needs_and_stops_once_converged(tmp_pa
         return critic(messages if "one keyword" in messages[-1]["content"] else [])
 
     with fake_server(needs_a_cue) as server:
-        options = on(server, method="auto", prompt="Rate it. {text}", budget="2m-tokens")
+        options = on(
+            server, method="auto", unit="word", prompt="Rate it. {text}", budget="2m-tokens"
+        )
         result = promptshear.optimize(reviews(8), out=tmp_path / "run", **options)
     assert result.start.test.score < result.best.test.score == 1
     assert result.best.length <= 3 and result.spent.tokens < 200_000
@@ -98,7 +100,9 @@ def test_a_rewriter_sees_mistakes_and_its_winner_is_pruned(tmp_path):
         fake_server(needs_the_mood) as server,
         fake_server(lambda _: "{Kindly tell me the mood of this writer.}") as rewriter,
     ):
-        options = on(server, method="auto", prompt="Rate it.\n\n{text}", budget="60k-tokens")
+        options = on(
+            server, method="auto", unit="word", prompt="Rate it.\n\n{text}", budget="60k-tokens"
+        )
         options |= {"rewriter": MODEL, "rewriter_url": rewriter.url, "set": {"wording": False}}
         result = promptshear.optimize(reviews(8), out=tmp_path / "run", **options)
     asked = [request.body["messages"][0]["content"] for request in rewriter.requests]
@@ -109,7 +113,7 @@ def test_a_rewriter_sees_mistakes_and_its_winner_is_pruned(tmp_path):
 
 def test_a_prompt_that_shrinks_is_judged_on_more_rows_than_the_start(critic_server, tmp_path):
     padded = "Always grumble. " + "This sentence says nothing at all. " * 60 + "\n\nReview: {text}"
-    options = on(critic_server, method="auto", prompt=padded, budget="60k-tokens")
+    options = on(critic_server, method="auto", unit="word", prompt=padded, budget="60k-tokens")
     test = reviews(2, first=500)
     result = promptshear.optimize(reviews(50), test=test, out=tmp_path / "run", **options)
     sent = {request.body["messages"][-1]["content"] for request in critic_server.requests}

@@ -24,7 +24,7 @@ _LEAST_SEARCH_MINUTES = 1.8
 _TEST_SLOWDOWN = 1.4  # Answers in doubt are scored again in float32.
 _MOST_VALIDATION_ROWS = 500
 _VALIDATION_SHARE = 1 / 8  # Of the budget, for one prompt on the validation rows.
-_READOUT_PASSES = 2.2
+_READOUT_PASSES = {"ranked": 2.2, "reply": 1.5}  # Ranked runs also try other endings.
 _MOST_READOUT_SHARE = 0.25
 _MOST_SELECTION_SHARE = 0.45
 # A server's test is paid for out of the budget, so a prompt may grow only so far.
@@ -113,9 +113,10 @@ class Planner:
         one = rows * row_tokens / tokens
         # On the search's own rows, much of what selection asks has been answered already.
         method = METHODS[spec.settings.method]
-        selection = max(method.selection_share, (4 if spec.rows.validation else 1) * one)
+        selection = max(method.selection_share, (4 if spec.rows.validation else 0.4) * one)
         selection = min(selection, _MOST_SELECTION_SHARE)
-        readout = min(_READOUT_PASSES * one, _MOST_READOUT_SHARE) if self.job.has_readout else 0.0
+        passes = _READOUT_PASSES[spec.record.answer]
+        readout = min(passes * one, _MOST_READOUT_SHARE) if self.job.has_readout else 0.0
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]
         return Stages(ends[0], ends[1], ends[2], rows, growth)
 

@@ -44,9 +44,8 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> set[Rule]:
         sentence = " ".join(text[start:stop].split())
         before, last = (before, last) if sentence == last else (last, sentence)
         in_block = any(first < stop and start < end for first, end in blocks)
-        context = heading + before * bool(
-            _REFERS_BACK.search(sentence) or len(sentence.split()) < 3
-        )
+        refers_back = _REFERS_BACK.search(sentence) or len(sentence.split()) < 3
+        context = heading + before * bool(refers_back)
         is_vital = (
             in_block
             or _VITAL.search(re.sub(label_lists.any_label(labels), "", sentence))

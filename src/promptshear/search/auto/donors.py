@@ -6,8 +6,8 @@ from statistics import median
 from promptshear.search.problem import Problem
 from promptshear.tasks.search_plan import SearchPlan
 
-_LEAST_SHARE, _MOST_SHARE = 0.1, 0.35
-_LEAST_SCORED_ROWS = 60
+_LEAST_SHARE, _MOST_SHARE = 0.1, 0.45
+_LEAST_SCORED_ROWS = 80
 
 
 def donors(problem: Problem, plan: SearchPlan) -> list[int]:

@@ -24,14 +24,14 @@ FREE = SearchPlan(
 
 _SENTENCES = Round(("sentence-drops",), _COARSE_ROWS, "sentence", shifts=False)
 _BALANCE = Round(
-    ("more-examples", "label-order", "hints", "example-order", "fewer-examples"), 5, combine=True
+    ("more-examples", "hints", "fewer-examples", "example-order", "label-order"), 5, combine=True
 )
 READABLE = SearchPlan(
     opening=(_SENTENCES, Round(("layouts",), 28, size=4.5, shifts=False), _REWRITE),
     cycle=(_BALANCE, _BALANCE, _BALANCE, _SENTENCES, _REWRITE),
     round_share=0.06,
     length_unit=1000,
-    donors=4,
-    least_donors=48,
+    donors=6,
+    least_donors=68,
     patience=0.85,
 )

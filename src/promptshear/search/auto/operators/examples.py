@@ -66,7 +66,7 @@ class ExampleOrder(Examples):
         own = examples.numbers(context.parent)
         orders = [
             context.rng.sample(rows, len(rows))
-            for rows in (own[-_TAIL:], own, own[-_TAIL:], own[-2 * _TAIL :])
+            for rows in (own[-_TAIL:], own[-2 * _TAIL :], own[-_TAIL:], own)
         ]
         return [
             Edit(

@@ -8,7 +8,7 @@ from promptshear.search.auto.edits import Edit, becoming
 from promptshear.search.auto.operators.base import Context, Operator
 from promptshear.search.auto.operators.examples import balanced, shown, styles
 
-_FEW, _SOME, _MANY = 6, 20, 60  # Demonstrations.
+_FEW, _SOME, _MANY, _MOST = 6, 20, 48, 100  # Demonstrations.
 _MOST_LABELS_TO_REPEAT = 8
 _QUESTIONS = (
     "Is this about {choices}? {briefly}",
@@ -54,10 +54,10 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
         return [*row, Part("\n\n" + question.format(**names))]
 
     def layout(
-        head: Sequence[Part], query: Sequence[Part], count: int, as_turns: bool = True
+        head: Sequence[Part], query: Sequence[Part], count: int, as_turns: bool = True, last: Sequence[Part] = ()
     ) -> list[Part]:
         parts = shown(context, query, balanced(context, count), as_turns)
-        return examples.added(Prompt.of([*head, *query]), parts)
+        return examples.added(Prompt.of([*head, *(last or query)]), parts)
 
     start = fewshot.question(task.inputs, name, task.labels)
     cue = [*row, Part(f"\n\nWhich {name.lower()} is this?")]
@@ -69,19 +69,14 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
             layout([], asking("Is this {choices}?"), _SOME),
         ),
     ]
-    stated_once = [
-        ("Gave an instruction, and demonstrations as turns", layout(instruction, row, _MANY)),
-        (
-            "Gave an instruction, and asked briefly in each turn",
-            layout(instruction, cue, _MANY // 2),
-        ),
-    ]
     if len(task.labels) > _MOST_LABELS_TO_REPEAT:
-        yield from stated_once
-        yield "Gave an instruction, and fields in each turn", layout(instruction, fields, _MANY)
+        yield "Gave an instruction, and fields in each turn", layout(instruction, fields, _MOST)
+        yield "Listed the labels in the last turn only", layout([], cue, _MOST, last=start)
+        yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MOST)
+        yield repeated[0]
     else:
-        yield from (*repeated, stated_once[0])
+        yield from repeated
+        yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MANY)
         yield from (("Asked another way", asking(question)) for question in _QUESTIONS)
         yield "Asked a few demonstrations the question", layout([], start, _FEW)
-        yield stated_once[1]
     yield "Listed demonstrations inline", layout(opening, fields, _SOME, as_turns=False)

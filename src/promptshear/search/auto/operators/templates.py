@@ -157,7 +157,7 @@ def frames(problem: Problem, parent: Anatomy) -> list[Edit]:
         for text in lists
     ]
     slots = [part for part in parent.query if part.kind == "slot" and part.text != MASK]
-    if any(part.kind == "frozen" for part in parent.query):
+    if not slots or any(part.kind == "frozen" for part in parent.query):
         return edits
     layouts = [_joined(order, join) for order in (slots, slots[::-1]) for join in _JOINS]
     for layout in dict.fromkeys(layouts if len(slots) <= 2 else []):
