@@ -17,12 +17,13 @@ def reference():
     group = get_command(app)
     root = group.context_class(group, info_name="promptshear")
     lines = ["# Commands", "", f"Generated from `--help` by `{REGENERATE}`."]
+    lines += ["`promptshear --version` prints the version."]
     for name, command in group.commands.items():
         context = command.context_class(command, info_name=name, parent=root)
         usage = " ".join(["promptshear", name, *command.collect_usage_pieces(context)])
         lines += ["", f"## {name}", "", " ".join(command.help.split()), "", "```", usage, "```", ""]
         lines += ["| Parameter | Meaning |", "|---|---|"]
-        for parameter in command.params:
+        for parameter in (own for own in command.params if not own.hidden):
             written, meaning = parameter.get_help_record(context)
             row = (f"`{written}`", " ".join(meaning.split()).replace("<", "&lt;"))
             lines.append(f"| {' | '.join(cell.replace('|', chr(92) + '|') for cell in row)} |")

@@ -17,11 +17,13 @@ if TYPE_CHECKING:
         resume,
         write_report,
     )
+    from promptshear.version import __version__
 
 __all__ = [
     "PromptshearError",
     "RunStoppedError",
     "UsageError",
+    "__version__",
     "demo",
     "estimate",
     "evaluate",
@@ -36,6 +38,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The functions load on first use, which keeps `promptshear --help` quick."""
+    if name == "__version__":
+        return import_module("promptshear.version").__version__
     if name in __all__:
         return getattr(import_module("promptshear.api"), name)
     raise AttributeError(f"module 'promptshear' has no attribute {name!r}")

@@ -1,13 +1,14 @@
-"""The `promptshear` command. Commands import their work when called, so that help is quick."""
+"""The `promptshear` command."""
 
 import io
 import os
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from promptshear.cli import inference_commands, result_commands, search_commands
+import promptshear
+from promptshear.cli import commands
 from promptshear.errors import PromptshearError, UsageError
 
 app = typer.Typer(
@@ -19,16 +20,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    search_commands.demo,
-    search_commands.optimize,
-    search_commands.resume,
-    inference_commands.evaluate,
-    inference_commands.predict,
-    result_commands.report,
-    result_commands.explain,
-    result_commands.export,
+    commands.demo,
+    commands.optimize,
+    commands.resume,
+    commands.evaluate,
+    commands.predict,
+    commands.report,
+    commands.explain,
+    commands.export,
 ):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"promptshear {promptshear.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Every option of a run, under the name that the API and the command line share."""
+"""A run's options once they are checked, with their defaults. `options.py` describes each."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,6 +68,11 @@ class TaskSettings(BaseModel):
     @classmethod
     def read(cls, options: dict[str, Any]) -> Self:
         """Options that are None take their defaults."""
+        if options.get("screening") is not None:
+            raise UsageError(
+                "--screening has been removed, because int8 cost more accuracy than its speed was "
+                "worth. Leave it out."
+            )
         with explained(cls):
             return cls.model_validate({n: v for n, v in options.items() if v is not None})
 

@@ -1,0 +1,202 @@
+"""The commands. Each imports its work when called, so that help is quick."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import promptshear
+from promptshear.config.flags import flags_of
+from promptshear.config.options import BUDGET, DTYPE, SearchOptions, TaskOptions
+
+Command = Callable[..., None]
+
+
+def _option(metavar: str | None, text: str, *name: str) -> Any:
+    return Option(*name, metavar=metavar, help=text, show_default=False)
+
+
+def _use(default: str) -> Any:
+    return _option("start|best|tuned", f"Which result. Default: {default}.")
+
+
+_MODEL = _option(
+    "MODEL", "A Hugging Face name or folder or, with --base-url, a server's model.", "--model"
+)
+Data = Annotated[
+    str, Argument(metavar="DATA", help="Rows: CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")
+]
+Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Model = Annotated[str | None, _MODEL]
+Out = Annotated[Path | None, _option("DIR", "The run's folder. Default: under runs/.")]
+Budget = Annotated[str | None, _option(BUDGET.metavar, BUDGET.help)]
+Json = Annotated[bool, _option(None, "Print the result as one JSON object.", "--json")]
+Trust = Annotated[
+    bool, _option(None, "Use the servers and code that someone else's run names.", "--trust")
+]
+
+
+def _taking(options: type) -> Callable[[Command], Command]:
+    """Show Typer a flag for each key of a TypedDict, in place of the command's `**options`."""
+    flags = flags_of(options)
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_flags(**given: Any) -> None:
+            read = {n: flags[n].read(v) for n, v in given.items() if n in flags and v is not None}
+            command(**given | read)
+
+        parameters = list(signature(command).parameters.values())[:-1]
+        for name, flag in flags.items():
+            hint = Annotated[flag.parsed_as | None, _option(flag.metavar, flag.help, flag.name)]  # type: ignore[name-defined]
+            parameters.append(
+                Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            )
+        vars(with_flags)["__signature__"] = signature(command).replace(parameters=parameters)
+        with_flags.__annotations__ = {own.name: own.annotation for own in parameters}
+        return with_flags
+
+    return decorate
+
+
+def demo(model: Model = None, budget: Budget = None, out: Out = None, json: Json = False) -> None:
+    """See it work: route model-written support tickets with a small model."""
+    _search(promptshear.demo, json, model=model, budget=budget, out=out)
+
+
+@_taking(SearchOptions)
+def optimize(
+    data: Data,
+    model: Annotated[str, _MODEL],
+    out: Out = None,
+    json: Json = False,
+    dry_run: Annotated[
+        bool, _option(None, "Estimate calls, tokens and cost, and spend nothing.", "--dry-run")
+    ] = False,
+    screening: Annotated[str | None, Option(hidden=True)] = None,  # Only to say that it is gone.
+    **options: Any,
+) -> None:
+    """Search for a shorter, more accurate prompt, and test it on held-out rows."""
+    options |= {"data": data, "model": model, "screening": screening}
+    if dry_run:
+        from promptshear.cli.summary import show_estimate
+
+        show_estimate(promptshear.estimate(**options), json)
+    else:
+        _search(promptshear.optimize, json, out=out, **options)
+
+
+def resume(run: Run, budget: Budget = None, trust: Trust = False, json: Json = False) -> None:
+    """Finish a run that stopped or, with --budget, spend that much more on it."""
+    _search(promptshear.resume, json, run=run, budget=budget, trust=trust)
+
+
+@_taking(TaskOptions)
+def evaluate(
+    data: Data,
+    run: Annotated[Path | None, _option("DIR", "Score this run's result.")] = None,
+    use: Annotated[str | None, _use("the recommended one or, on another model, best")] = None,
+    model: Model = None,
+    json: Json = False,
+    trust: Trust = False,
+    **options: Any,
+) -> None:
+    """Score a prompt, or a run's result, on every row. With --run and --model: on another model."""
+    from promptshear.cli.summary import show_evaluation
+
+    options |= {"data": data, "run": run, "use": use, "model": model, "trust": trust}
+    show_evaluation(_watched(promptshear.evaluate, **options)[0], json)
+
+
+def predict(
+    run: Run,
+    data: Data,
+    use: Annotated[str | None, _use("the recommended one")] = None,
+    json: Annotated[
+        bool, _option(None, "Write JSON Lines with every probability, not CSV.", "--json")
+    ] = False,
+    dtype: Annotated[str | None, _option(DTYPE.metavar, DTYPE.help)] = None,
+    trust: Trust = False,
+) -> None:
+    """Write each row with its prediction to standard output, in order."""
+    from promptshear.cli.predictions import write_predictions
+    from promptshear.cli.terminal import TerminalCallback
+
+    options: dict[str, Any] = {"use": use, "dtype": dtype, "trust": trust}
+    predictor = promptshear.load(run, **options)
+    write_predictions(predictor.stream(data, TerminalCallback()), sys.stdout, json)
+
+
+def report(
+    run: Run,
+    rows: Annotated[
+        bool | None,
+        _option(
+            None,
+            "Whether to show test rows; the choice is kept. Demonstrations always stay.",
+            "--rows/--no-rows",
+        ),
+    ] = None,
+) -> None:
+    """Write the run's report.html again, and print its path."""
+    from promptshear.cli.terminal import printable
+
+    print(printable(str(promptshear.write_report(run, rows=rows))))
+
+
+def explain(
+    run: Run,
+    use: Annotated[str, _use("best")] = "best",
+    budget: Budget = None,
+    json: Json = False,
+    trust: Trust = False,
+) -> None:
+    """Measure what each remaining word is worth, in about a minute, and add it to the report."""
+    from promptshear.cli.importance import show_explanation
+
+    explanation, _ = _watched(promptshear.explain, run=run, use=use, budget=budget, trust=trust)
+    show_explanation(explanation, run, json)
+
+
+def export(
+    run: Run,
+    format: Annotated[
+        str,
+        _option("FORMAT", "text (default), messages, request, promptfoo or python.", "--format"),
+    ] = "text",
+    use: Annotated[
+        str | None, _use("the recommended one, but best for tuned unless the format is python")
+    ] = None,
+    point: Annotated[
+        int | None, _option("N", "A point on the front instead; 1 is the shortest.")
+    ] = None,
+    no_rows: Annotated[
+        bool, _option(None, "Leave the held-out rows out of a promptfoo config.", "--no-rows")
+    ] = False,
+    trust: Trust = False,
+) -> None:
+    """Print a prompt as text, chat messages, a request, a promptfoo config or a Python file."""
+    from promptshear.cli.terminal import printable
+
+    options: dict[str, Any] = {"format": format, "use": use, "point": point, "trust": trust}
+    text = promptshear.export(run, rows=not no_rows, **options)
+    sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+
+
+def _search(search: Callable[..., Any], as_json: bool, **options: Any) -> None:
+    from promptshear.cli.summary import show_result
+
+    result, notes = _watched(search, **options)
+    show_result(result, as_json, notes)
+
+
+def _watched(work: Callable[..., Any], **options: Any) -> tuple[Any, list[str]]:
+    """Call it with progress on standard error. Also gives the notes that were shown there."""
+    from promptshear.cli.terminal import TerminalCallback
+
+    with TerminalCallback() as callback:
+        return work(callback=callback, **options), callback.notes
