@@ -7,10 +7,10 @@ import site
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 import ray
 from huggingface_hub.constants import HF_HOME
+from ray._private import ray_constants
 
 from promptshear.errors import RunStoppedError, UsageError
 
@@ -51,11 +51,16 @@ def private_nodes() -> Iterator[None]:
         "RAY_USAGE_STATS_REPORT_URL": "",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name: stay on loopback.
     }
-    with (
-        patch.dict(os.environ, environment),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # Read once, on import.
-    ):
+    before, was_enabled = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
+    try:
+        os.environ.update(environment)
+        ray_constants.ENABLE_RAY_CLUSTER = False  # Read from the environment once, on import.
         yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+        for name in os.environ.keys() - before.keys():  # Ray sets variables of its own, too.
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def share_of_each(workers: int) -> dict[str, int]:
