@@ -12,9 +12,9 @@ from tests.jobs import PROMPT, flags, on, reviews, write_csv
 SURFACE = {
     "optimize": "model out json prompt system shots no-chat-template input label label-words task "
     "metric validation test method set unit readable max-length tolerance base-url api-key-env "
-    "rewriter rewriter-url budget dtype workers seed dry-run",
+    "rewriter rewriter-url budget dtype workers seed dry-run answer group",
     "evaluate": "prompt model run json system no-chat-template input label label-words task metric "
-    "base-url api-key-env dtype",
+    "base-url api-key-env dtype answer group",
     "resume": "budget",
     "export": "format",
     **dict.fromkeys(["demo", "predict", "report", "explain"], "help"),
@@ -56,7 +56,7 @@ def test_json_from_optimize_resume_and_evaluate(cli, tiny_causal, reviews_file):
     )
     files = {path.name for path in Path("run").iterdir()}
     assert files == {"prompt.txt", "result.json", "report.html", "run.sqlite"}
-    assert (result["format"], result["metric"]) == (1, "accuracy")
+    assert (result["format"], result["metric"]) == (2, "accuracy")
     assert result["spent"].keys() >= {"tokens", "candidates", "seconds", "workers"}
     for entry in (result["start"], result["best"], result["tuned"]):
         low, high = entry["test"]["interval"]
@@ -80,7 +80,7 @@ def test_the_demo(cli, tiny_chat):
 def test_the_summary_and_default_folders(served):
     said = served().out
     assert re.search(r"start +50\.0 \(18\.8 to 81\.2\)", said) and re.search(r"best +100\.0", said)
-    assert re.search("Removed, and untested beyond these rows: .*grumble", said)
+    assert re.search(r"untested beyond these rows:\n(  .*\n)*.*grumble", said)
     assert "runs/reviews-1" in said and "runs/reviews-2" in served(budget="1-candidates").out
 
 
@@ -129,6 +129,8 @@ def test_a_class_may_hold_an_equals_sign(cli, critic_server, tmp_path):
         ({"method": "attribution"}, "needs gradients"),
         ({"method": "spell"}, "--rewriter"),
         ({"unit": "letter"}, "'word' or 'token'"),
+        ({"answer": "guess"}, "'reply' or 'ranked'"),
+        ({"group": "customer"}, "no column 'customer'"),
         ({"shots": -1}, "shots"),
         ({"seed": "x"}, "--seed"),
         ({"workers": 2}, "--workers"),

@@ -64,7 +64,9 @@ def test_a_whole_server_run_needs_no_torch(core, critic_server, reviews_file, tm
     options = flags(on(critic_server, method=None, out="run"), tmp_path)
     ended = core("optimize", reviews_file, *options, "--json")
     assert ended.returncode == 0, ended.stderr
-    assert json.loads(ended.stdout)["best"]["test"]["score"] == 1
+    result = json.loads(ended.stdout)
+    assert result["answer"] == "reply" and "Rate the review." in result["best"]["prompt"]
+    assert result["best"]["test"]["score"] == 1
 
 
 def test_a_local_model_without_torch_says_what_to_install(core):

@@ -109,7 +109,7 @@ def evaluate(
     from promptshear.cli.summary import show_evaluation
 
     options |= {"data": data, "run": run, "use": use, "model": model, "trust": trust}
-    show_evaluation(_watched(promptshear.evaluate, **options)[0], json)
+    show_evaluation(_watched(promptshear.evaluate, probabilities=json, **options)[0], json)
 
 
 def predict(
@@ -124,11 +124,10 @@ def predict(
 ) -> None:
     """Write each row with its prediction to standard output, in order."""
     from promptshear.cli.predictions import write_predictions
-    from promptshear.cli.terminal import TerminalCallback
 
     options: dict[str, Any] = {"use": use, "dtype": dtype, "trust": trust}
     predictor = promptshear.load(run, **options)
-    write_predictions(predictor.stream(data, TerminalCallback()), sys.stdout, json)
+    write_predictions(predictor, use, data, json)
 
 
 def report(

@@ -1,40 +1,50 @@
 """What a command prints when it ends."""
 
+import shlex
 from collections.abc import Collection, Iterator
 
 from rich.table import Table
 
 from promptshear.cli.terminal import console, printable
-from promptshear.messages import listed
+from promptshear.messages import counted, listed
+from promptshear.prompts.changes import compare
+from promptshear.prompts.template import Prompt
 from promptshear.report.page import REPORT_FILE
+from promptshear.report.repeat_command import STAND_IN_DATA
 from promptshear.results.result import Entry, Estimate, Evaluation, Measured, Result
-from promptshear.storage.folder import PROMPT_FILE
+from promptshear.storage.folder import PROMPT_FILE, RESULT_FILE
 
-_MOST_LINES = 30
+_END_TURNS, _END_LINES = 3, 15  # Shown from each end of a long prompt.
 
 
 def show_result(result: Result, as_json: bool, already_said: Collection[str]) -> None:
     if as_json:
         print(result.model_dump_json(indent=2))
         return
-    out, model = console(), result.model
-    out.print(f"\nBest prompt ({printable(str(result.folder / PROMPT_FILE))}):", style="bold")
-    lines = printable(result.best.prompt).split("\n")
-    for line in lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES):
-        out.print(f"  │ {line}")
-    rows = f"{result.start.test.rows:,} held-out rows"
+    out, name, model = console(), result.recommended, result.model
+
+    def section(heading: str, *lines: str) -> None:
+        out.print(printable(f"\n{heading}"), style="bold")
+        for line in lines:
+            out.print(printable(line))
+
+    section(f"Recommended: {name}" + " (unproven)" * (not result.proven), result.reason)
+    whole = PROMPT_FILE if name == "best" else f'{RESULT_FILE}, under "{name}"'
+    section(
+        f"The {name} prompt (whole in {result.folder / whole}):",
+        *(f"  │ {line}" for line in _prompt_lines(result.entry().template)),
+    )
     precision = "" if model.dialect else f", in {model.final_precision}"
-    out.print(printable(f"\n{result.metric} on {rows}, {model.name}{precision}:"), style="bold")
-    table = Table("", "score (95% interval)", model.length_unit, "against the start", box=None)
-    for name, entry in (("start", result.start), ("best", result.best), ("tuned", result.tuned)):
-        if entry:
-            table.add_row(name, _score(entry.test), f"{entry.length:,}", _change(entry))
-    if result.majority is not None:
-        table.add_row("majority", f"{100 * result.majority:.1f}", "", "")
-    out.print(table, soft_wrap=False)
+    section(
+        f"{result.metric} on {result.start.test.rows:,} held-out rows, {model.name}{precision}:"
+    )
+    out.print(_table(result), soft_wrap=False)
+    for heading, texts in _changes(result).items():
+        section(heading, *("  - " + text.replace("\n", "\n    ") for text in texts))
     out.print()
     for sentence in (*_remarks(result), *(n for n in result.notes if n not in already_said)):
         out.print(printable(sentence))
+    section(f"To use {name}:", *_usage(result))
 
 
 def show_evaluation(evaluation: Evaluation, as_json: bool) -> None:
@@ -66,6 +76,36 @@ def show_estimate(estimate: Estimate, as_json: bool) -> None:
     )
 
 
+def _prompt_lines(prompt: Prompt) -> list[str]:
+    if not prompt.is_conversation:
+        return _ends(prompt.text.split("\n"), _END_LINES, "line")
+    turns = [
+        f"{role}: " + "\n  ".join(_ends(own.text.split("\n"), _END_LINES, "line"))
+        for role, own in prompt.turns()
+    ]
+    return "\n".join(_ends(turns, _END_TURNS, "turn")).split("\n")
+
+
+def _ends(items: list[str], count: int, noun: str) -> list[str]:
+    if (hidden := len(items) - 2 * count) < 2:
+        return items
+    return [*items[:count], f"… {hidden:,} more {noun}s …", *items[-count:]]
+
+
+def _table(result: Result) -> Table:
+    table = Table(box=None, collapse_padding=True)
+    length = f"length in\n{result.model.length_unit}"
+    for header in ("", "score\n(95% interval)", length, "tokens a call\nin + out"):
+        table.add_column(header, no_wrap=True)
+    table.add_column("against the start")
+    for name, entry in result.entries.items():
+        tokens = f"{entry.tokens.input:,.0f} + {entry.tokens.output:,.1f}" if entry.tokens else ""
+        table.add_row(name, _score(entry.test), f"{entry.length:,}", tokens, _change(entry))
+    if result.majority is not None:
+        table.add_row("majority", f"{100 * result.majority:.1f}")
+    return table
+
+
 def _score(measured: Measured) -> str:
     low, high = measured.interval
     return f"{100 * measured.score:.1f} ({100 * low:.1f} to {100 * high:.1f})"
@@ -79,28 +119,64 @@ def _change(entry: Entry) -> str:
     return f"{100 * change.difference:+.1f} ({100 * low:+.1f} to {100 * high:+.1f}), {change}"
 
 
-def _remarks(result: Result) -> Iterator[str]:
-    if how := result.task.decoding:
-        stop = f", and at the first of {listed(how.stop)}" if how.stop else ""
-        yield f"Replies ended at {how.max_tokens:,} tokens{stop}. Use the same where you paste it."
-    if result.tuned:
-        yield (
-            "`best` is plain text: paste it anywhere, and take the likeliest label word as the "
-            "answer. `tuned` also needs its fitted readout, which `promptshear predict` applies."
+def _changes(result: Result) -> dict[str, list[str]]:
+    """What `best` lost and gained, under headings. New demonstrations are only counted."""
+    start, best, added = result.start.template, result.best.template, result.added
+    if new := set(best.demonstrations) - set(start.demonstrations):
+        before, after = (
+            "".join("\n" if p.kind == "turn" else p.shown for p in own.parts if p.row not in new)
+            for own in (start, best)
         )
-    for name, entry in (("best", result.best), ("tuned", result.tuned)):
-        if entry and entry.change and (lost := list(entry.change.classes_lost.items())):
+        rest = (change.text.strip() for change in compare(before, after) if change.kind == "added")
+        added = [counted(len(new), "demonstration"), *filter(None, rest)]
+    found = {
+        "Removed in best, and untested beyond these rows:": result.removed,
+        "Added in best:": added,
+    }
+    return {heading: texts for heading, texts in found.items() if texts}
+
+
+def _usage(result: Result) -> Iterator[str]:
+    name, task = result.recommended, result.task
+    run, data = (
+        shlex.quote("./" * path.startswith("-") + path)
+        for path in (str(result.folder), result.sources.get("data", STAND_IN_DATA))
+    )
+    formats = ["python"]
+    if name == "tuned":
+        yield "Its score needs its fitted readout, which `predict` and the Python export apply."
+    elif result.answer == "ranked":
+        yield (
+            "Its score comes from ranking the labels' probabilities, and a plain reply may score "
+            "far lower. `predict` and the Python export rank them."
+        )
+    else:
+        how = task.decoding
+        limit = counted(how.max_tokens if how else task.reply_tokens or 0, "token")
+        stop = f" and stopped at the first of {listed(how.stop)}" if how and how.stop else ""
+        sampled = (
+            f"sampled at temperature {how.temperature:g}" if how and how.temperature else "greedy"
+        )
+        best_of = f" (the best of {how.best_of})" if how and how.best_of > 1 else ""
+        yield f"Replies were {sampled}{best_of}, limited to {limit}{stop}. Use the same settings."
+        formats.insert(
+            0, "request" if result.model.dialect else "messages" if result.model.chat else "text"
+        )
+    yield f"  promptshear predict {run} {data} --use {name}"
+    for format in formats:
+        yield f"  promptshear export {run} --format {format} --use {name}"
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    for name, entry in result.entries.items():
+        if entry.change and (lost := list(entry.change.classes_lost.items())):
             shown = ", ".join(f"{label} ({100 * change:+.0f})" for label, change in lost[:8])
             more = f" and {len(lost) - 8} more" if lost[8:] else ""
             yield f"Classes whose recall fell under {name}: {shown}{more}."
-    if result.removed:
-        yield f"Removed, and untested beyond these rows: {listed(result.removed)}."
-    if result.added:
-        yield f"Added: {listed(result.added)}."
-    if result.best.demonstrations:
-        yield f"It quotes these rows of DATA: {', '.join(map(str, result.best.demonstrations))}."
-    for name, cost in (result.cost_per_thousand_calls or {}).items():
-        yield f"1,000 calls with {name}: {cost.uncached:.4g} USD, or {cost.cached:.4g} cached."
+    if quoted := result.entry().demonstrations:
+        yield f"The prompt quotes these rows of DATA: {', '.join(map(str, quoted))}."
+    for use, cost in (result.cost_per_thousand_calls or {}).items():
+        yield f"1,000 calls with {use}: {cost.uncached:.4g} USD, or {cost.cached:.4g} cached."
     spent = result.spent
     money = "" if spent.usd is None else f" and {spent.usd:.4g} USD"
     yield (
