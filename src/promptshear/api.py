@@ -1,10 +1,14 @@
 """The Python API. Options have the command line's names, with underscores."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+import promptshear.inference.explain
 from promptshear.config.callback import Callback
+from promptshear.config.in_memory import InMemory, LoadedModel, MetricFunction, is_in_memory
+from promptshear.config.options import SearchOptions, TaskOptions
 from promptshear.config.settings import Settings, TaskSettings
 from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
@@ -12,11 +16,12 @@ from promptshear.data.table import Table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
 from promptshear.export import formats
-from promptshear.inference import explain as explaining
 from promptshear.inference.pipeline import Pipeline
 from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
+from promptshear.prepare.backends import name_loaded
+from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.request import prepare
 from promptshear.prepare.task import conform
@@ -49,51 +54,58 @@ _CHANGEABLE = {
     *_NO_SERVER,
 }
 
-Result.to_html = page.notebook_html
-
 
 def optimize(
     data: Source,
-    model: Folder,
+    model: Folder | LoadedModel,
     *,
+    tokenizer: Any = None,
     out: Folder | None = None,
-    validation: Source | None = None,
-    test: Source | None = None,
     callback: Callback | None = None,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> Result:
     """Search for a better prompt, test it, and keep the run in `out` (default: under `runs/`).
 
-    `data` is a file, a list of dicts, a frame or a data set. The options `prompt` and `system`
-    take the text itself, or a `Path` to read it from.
+    `data`, `validation` and `test` are each a file, a list of dicts, a frame or a data set.
+    `prompt` and `system` take the text itself, or a `Path` to read it from. `model` may be a
+    loaded `transformers` model, which is left as it is; its `tokenizer` is by default found by its
+    name. To generate, `metric` may be a function `(output, row) -> number`.
     """
-    settings = Settings.read({"model": model, **_with_files_read(options)})
     folder = None if out is None else _folder(out)
     if folder:
         check_free(folder)
-    job = prepare(data, validation, test, settings)
+    job = _job(data, _read(model, tokenizer, **options))
     return _reported(lifecycle.start(job, folder, callback or Callback()))
 
 
 def estimate(
     data: Source,
-    model: Folder,
+    model: Folder | LoadedModel,
     *,
-    validation: Source | None = None,
-    test: Source | None = None,
-    **options: Any,
+    tokenizer: Any = None,
+    **options: Unpack[SearchOptions],
 ) -> Estimate:
     """What `optimize` would spend. It calls no server and loads no weights."""
-    settings = Settings.read({"model": model, **_with_files_read(options)})
-    job = prepare(data, validation, test, settings)
-    return Planner(job).estimate(settings.budget)
+    job = _job(data, _read(model, tokenizer, **options))
+    return Planner(job).estimate(job.spec.settings.budget)
 
 
 def resume(
-    run: Folder, *, budget: str | None = None, trust: bool = False, callback: Callback | None = None
+    run: Folder,
+    *,
+    budget: str | None = None,
+    model: LoadedModel | None = None,
+    tokenizer: Any = None,
+    metric: MetricFunction | None = None,
+    trust: bool = False,
+    callback: Callback | None = None,
 ) -> Result:
-    """Finish a run that stopped. With `budget`, spend that much more on it."""
-    return _reported(lifecycle.resume(_folder(run), budget, trust, callback or Callback()))
+    """Finish a run that stopped. With `budget`, spend that much more on it.
+
+    A run that was given a loaded `model` or a `metric` function needs the same again.
+    """
+    objects = _read(model, tokenizer, metric=metric)
+    return _reported(lifecycle.resume(_folder(run), budget, trust, callback or Callback(), objects))
 
 
 def evaluate(
@@ -101,33 +113,47 @@ def evaluate(
     *,
     run: Folder | None = None,
     use: Choice | None = None,
+    model: Folder | LoadedModel | None = None,
+    tokenizer: Any = None,
     trust: bool = False,
     probabilities: bool = True,
     callback: Callback | None = None,
-    **options: Any,
+    **options: Unpack[TaskOptions],
 ) -> Evaluation:
     """Score a `prompt` on a `model`, or a run's result, on every row.
 
     Of a run it scores the recommended result, unless `use` names another. With another `model`
     or `answer` it scores `best`. Without `probabilities`, a reply needs no second pass.
     """
-    options = {n: value for n, value in _with_files_read(options).items() if value is not None}
+    given = _read(model, tokenizer, **options)
     table = read_table(data)
     if run is None:
-        if "model" not in options:
-            raise UsageError("Say what to score: --prompt FILE with --model MODEL, or --run DIR.")
-        settings = TaskSettings.read(options)
+        if model is None or not given.keys() & {"prompt", "system"}:
+            raise UsageError(
+                "Say what to score: --model MODEL with --prompt FILE or --system FILE, or "
+                "--run DIR."
+            )
+        settings = TaskSettings.read(given)
         pipeline, table = Pipeline.of_prompt(table, settings)
     else:
-        pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, options)
+        pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, given)
     return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities)
 
 
 def load(
-    run: Folder, *, use: Choice | None = None, dtype: Precision | None = None, trust: bool = False
+    run: Folder,
+    *,
+    use: Choice | None = None,
+    model: LoadedModel | None = None,
+    tokenizer: Any = None,
+    dtype: Precision | None = None,
+    trust: bool = False,
 ) -> Predictor:
-    """A finished run: its `result`, and `predict` for new rows."""
-    return Predictor(_folder(run), use, dtype, trust)
+    """A finished run: its `result`, and `predict` for new rows.
+
+    A run that was given a loaded `model` needs it again to predict.
+    """
+    return Predictor(_folder(run), use, dtype, trust, _read(model, tokenizer).get("model"))
 
 
 def write_report(run: Folder, *, rows: bool | None = None) -> Path:
@@ -140,12 +166,17 @@ def explain(
     *,
     use: Choice = "best",
     budget: str | None = None,
+    model: LoadedModel | None = None,
+    tokenizer: Any = None,
+    metric: MetricFunction | None = None,
     trust: bool = False,
     callback: Callback | None = None,
 ) -> Explanation:
     """Measure what each word of a result is worth, and add that to the report."""
-    result = read_result(_folder(run))
-    explanation = explaining.explain(result, use, budget, trust, callback or Callback())
+    result, objects = read_result(_folder(run)), _read(model, tokenizer, metric=metric)
+    explanation = promptshear.inference.explain.explain(
+        result, use, budget, trust, callback or Callback(), objects
+    )
     page.write_report(result)
     return explanation
 
@@ -160,14 +191,32 @@ def export(
     trust: bool = False,
 ) -> str:
     """A result, or a `point` on the front, as the text of a file."""
-    return formats.export(read_result(_folder(run)), format, use, point, rows, trust)
+    result = read_result(_folder(run))
+    if format == "python" and is_in_memory(result.settings.model):
+        warnings.warn(
+            f"This run used a loaded model, but the file loads {result.model.name} by name. If "
+            "their weights differ, save your model and put its folder in the file.",
+            stacklevel=2,
+        )
+    return formats.export(result, format, use, point, rows, trust)
 
 
-def demo(*, out: Folder | None = None, callback: Callback | None = None, **options: Any) -> Result:
+def demo(
+    *,
+    model: Folder | None = None,
+    out: Folder | None = None,
+    callback: Callback | None = None,
+    **options: Unpack[SearchOptions],
+) -> Result:
     """Optimize a prompt that routes 400 model-written support tickets to four teams."""
-    given = {name: value for name, value in options.items() if value is not None}
-    options = {"model": DEMO_MODEL, "budget": _DEMO_BUDGET, **given}
-    return optimize(demo_rows(), out=out, callback=callback, label="team", **options)
+    options["label"] = "team"
+    options["budget"] = options.get("budget") or _DEMO_BUDGET
+    return optimize(demo_rows(), model or DEMO_MODEL, out=out, callback=callback, **options)
+
+
+def _job(data: Source, options: dict[str, Any]) -> Job:
+    validation, test = options.pop("validation", None), options.pop("test", None)
+    return prepare(data, validation, test, Settings.read(options))
 
 
 def _reported(result: Result) -> Result:
@@ -182,7 +231,9 @@ def _pipeline_of_run(
     _check_same_task(result, {n: value for n, value in options.items() if n not in changeable})
     options = {n: value for n, value in options.items() if n in changeable}
     inherited = result.settings.for_scoring()
-    if "model" in options or "base_url" in options:  # The run's key must not follow the rows.
+    is_own_object = is_in_memory(inherited.model) and options.get("model") == inherited.model
+    # The run's key must not follow the rows.
+    if options.keys() & {"model", "base_url"} and not is_own_object:
         inherited = inherited.model_copy(update={**_NO_SERVER, "chat_template": True})
     require(result.folder, inherited, trust)
     settings = inherited.for_scoring(**options)
@@ -213,6 +264,17 @@ def _folder(path: Folder) -> Path:
     return Path(path).expanduser()
 
 
-def _with_files_read(options: dict[str, Any]) -> dict[str, Any]:
-    files = {n: options[n] for n in ("prompt", "system") if isinstance(options.get(n), PathLike)}
-    return options | {name: read_prompt(path) for name, path in files.items()}
+def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
+    """The options that were given, with prompt files read and Python objects named."""
+    if not isinstance(model, str | PathLike | None):
+        model = name_loaded(model, tokenizer)
+    elif tokenizer is not None:
+        raise UsageError("A tokenizer goes with a loaded model. Pass that too, or leave it out.")
+    if callable(metric := options.get("metric")):
+        options["metric"] = InMemory.of(getattr(metric, "__name__", type(metric).__name__), metric)
+    for name in ("prompt", "system"):
+        if isinstance(options.get(name), PathLike):
+            options[name] = read_prompt(options[name])
+    return {
+        name: value for name, value in (options | {"model": model}).items() if value is not None
+    }

@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 
 class Status(NamedTuple):
-    stage: str
-    share: float  # Of the budget, spent.
-    candidates: int
+    """Where a run stands."""
+
+    stage: str  # Searching, Selecting, Fitting a readout, Testing or, outside a search, Scoring.
+    share: float  # Of the budget, spent. In Testing and Scoring, of the rows, done.
+    candidates: int  # Prompts tried so far.
     score: float | None  # The search's best so far, on the rows that it has used.
-    length: int
+    length: int  # Of that prompt.
 
 
 class Callback:
-    """Silent by default. Subclass it to show progress."""
+    """Silent by default. Subclass it, and pass an instance as `callback=`.
+
+    Its methods run in the calling thread. An exception from one stops the run, which `resume`
+    can then finish.
+    """
 
     def note(self, text: str) -> None:
         """A sentence about the run, such as how the rows were split."""
@@ -21,5 +27,5 @@ class Callback:
         """Called after every step."""
 
     def confirm(self, question: str) -> bool:
-        """Whether the user agrees to something that costs money."""
+        """Whether the user agrees to a cost that they gave no budget for."""
         return False

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
 from promptshear.config.flags import Escaped, Flag, JsonPairs, Pairs, Repeated, Switch
+from promptshear.config.in_memory import MetricFunction
 
 _Model = str | PathLike[str] | None
 _Texts = str | Sequence[str] | None
@@ -60,7 +61,7 @@ class TaskOptions(TypedDict, total=False):
         Literal["classify", "generate"] | None, Flag("classify|generate", "Default: classify.")
     ]
     metric: Annotated[
-        str | None,
+        str | MetricFunction | None,
         Flag(
             "NAME",
             "To classify: accuracy (default), macro-f1, balanced-accuracy, mcc. To generate: "

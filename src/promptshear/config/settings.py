@@ -1,14 +1,16 @@
 """A run's options once they are checked, with their defaults. `options.py` describes each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
+from promptshear.config.in_memory import InMemory, is_in_memory, object_of
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
@@ -112,7 +114,29 @@ class TaskSettings(BaseModel):
     @classmethod
     def _file_in_full(cls, name: str | None) -> str | None:
         path, _, function = (name or "").rpartition(":")
-        return f"{Path(path).expanduser().resolve()}:{function}" if path else name
+        return (
+            f"{Path(path).expanduser().resolve()}:{function}"
+            if path and not is_in_memory(name)
+            else name
+        )
+
+    @field_validator("model", "metric", mode="wrap")
+    @classmethod
+    def _with_its_object(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        """Checking would turn it into a plain `str`."""
+        return given if isinstance(given, InMemory) else check(given)
+
+    def with_objects(self, objects: Mapping[str, str]) -> Self:
+        """Stored settings with their Python objects back. All that the run had must be given."""
+        for option, own in (("model", self.model), ("metric", self.metric)):
+            if objects.get(option, own) != own:
+                raise UsageError(
+                    f"The run's {option} was {own}, not {objects[option]}, so its stored scores "
+                    "would not hold. Pass the same one, or start a new run."
+                )
+            if own and is_in_memory(own):
+                object_of(objects.get(option, own), option)
+        return self.model_copy(update=objects)
 
     def check_task(self) -> None:
         """Refuse options that this task, or its metric, would ignore."""
@@ -121,6 +145,8 @@ class TaskSettings(BaseModel):
         if stray := next((name for name in given if name.startswith(foreign)), None):
             other = "generate" if self.task == "classify" else "classify"
             raise UsageError(f"The option {stray} is for --task {other}. Add that, or drop it.")
+        if self.task == "classify" and is_in_memory(self.metric):
+            raise UsageError('A metric function scores generated text. Add task="generate".')
         if self.answer == "ranked" and (self.task == "generate" or self.max_tokens):
             raise UsageError(
                 "--answer ranked compares labels and generates no reply. Drop it, or drop "
@@ -212,7 +238,9 @@ def read_metric(name: str, options: dict[str, JsonValue]) -> Metric:
     if ":" in name:
         if options:
             raise UsageError("A metric of your own takes no --metric-option. Leave it out.")
-        return UserFunction.named(name)
+        return UserFunction.named(
+            name, partial(object_of, name, "metric") if is_in_memory(name) else None
+        )
     if name not in METRICS:
         raise UsageError(
             f"Generation has no metric {quoted(name)}. Choose from {listed(list(METRICS))}, or "

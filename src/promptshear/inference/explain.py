@@ -2,7 +2,7 @@
 
 import random
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,12 +46,17 @@ _FIRST_PHASE = -1_000_000  # In the store's journal, clear of the searches and t
 
 
 def explain(
-    result: Result, use: Choice, budget: str | None, trusted: bool, callback: Callback
+    result: Result,
+    use: Choice,
+    budget: str | None,
+    trusted: bool,
+    callback: Callback,
+    objects: Mapping[str, str] = {},
 ) -> Explanation:
     entry, given = result.entry(use), None if budget is None else Budget.parse(budget)
     spec = read_spec(result.folder)
     trust.require(result.folder, spec.settings, trusted)
-    study = _Study(Job.open(spec), result, entry)
+    study = _Study(Job.open(spec, objects), result, entry)
     allowed = given or study.default_budget()
     name, units, rows = study.plan(allowed)
     callback.note(

@@ -38,12 +38,13 @@ class Predictor:
         use: Choice | None = None,
         dtype: Precision | None = None,
         trusted: bool = False,
+        model: str | None = None,
     ) -> None:
         self.result = read_result(folder)
         self.entry = self.result.entry(use)
         self._use = use
         self._trusted = trusted
-        self._settings = self.result.settings.for_scoring(dtype=dtype)
+        self._settings = self.result.settings.for_scoring(dtype=dtype, model=model)
 
     def predict(self, rows: Source) -> list[str | None]:
         """Each row's class or text, in order. None where the model's reply was unreadable."""

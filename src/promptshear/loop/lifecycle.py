@@ -1,6 +1,7 @@
 """Start a run, and take it up again."""
 
 import shlex
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -49,7 +50,13 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
     raise refusal
 
 
-def resume(folder: Path, extra: str | None, trusted: bool, callback: Callback) -> Result:
+def resume(
+    folder: Path,
+    extra: str | None,
+    trusted: bool,
+    callback: Callback,
+    objects: Mapping[str, str] = {},
+) -> Result:
     with closing(Store.open(folder)) as store:
         spec, budgets, results = read_run(store)
         if extra is None and len(results) == len(budgets):
@@ -59,7 +66,7 @@ def resume(folder: Path, extra: str | None, trusted: bool, callback: Callback) -
         trust.require(folder, spec.settings, trusted)
         for source in spec.sources.values():
             source.check_unchanged()
-        job = Job.open(spec)
+        job = Job.open(spec, objects)
         if extra is not None:
             if store.document("unpaid") == str(len(results)):
                 budgets[len(results)] = _topped_up(budgets[len(results)], extra)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from promptshear.config.in_memory import InMemory, is_in_memory, object_of
 from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Model, Precision, Usage
@@ -35,6 +37,12 @@ class Backend:
         cluster: tuple[int, str | None] | None = None,  # Workers, and their Ray address.
     ) -> "Backend":
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
+        loaded = object_of(name, "model") if is_in_memory(name) else None
+        if loaded and (server or cluster):
+            raise UsageError(
+                "A loaded model runs in this process. Give a model's name instead, or leave out "
+                "base_url, workers and ray_address."
+            )
         if server:
             dialect = dialect or Dialect.assumed()
             model = ServerModel(name, server, dialect)
@@ -43,7 +51,7 @@ class Backend:
             from promptshear.models.local.loading import Checkpoint
             from promptshear.models.local.model import LocalModel, default_precisions
             from promptshear.models.scorers import Scorer
-        checkpoint = Checkpoint.find(name)
+        checkpoint = loaded or Checkpoint.find(name)
         wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
         kind: Callable[..., Model]
         kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
@@ -67,6 +75,14 @@ class Backend:
     @property
     def identity(self) -> str:
         return self.search.info.identity
+
+
+def name_loaded(model: Any, tokenizer: Any) -> InMemory:
+    """The name changes with the weights, so that settings never confuse two models."""
+    with _needing("A loaded model", "local", "give a model's name"):
+        from promptshear.models.local.loading import LoadedCheckpoint
+    checkpoint = LoadedCheckpoint.of(model, tokenizer)
+    return InMemory.of(f"{checkpoint.name}@{checkpoint.revision[:12]}", checkpoint)
 
 
 def open_backends(

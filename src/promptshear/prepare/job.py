@@ -30,8 +30,9 @@ class Job:
     backends: Mapping[Role, Backend]
 
     @classmethod
-    def open(cls, spec: Spec) -> "Job":
-        """A stored job, on the models that it began with."""
+    def open(cls, spec: Spec, objects: Mapping[str, str] = {}) -> "Job":
+        """A stored job, on the models that it began with. `objects` were given in Python."""
+        spec = spec.model_copy(update={"settings": spec.settings.with_objects(objects)})
         backends = open_backends(spec.settings, spec.precisions, spec.dialects)
         for role, backend in backends.items():
             if spec.identities.get(role, backend.identity) != backend.identity:

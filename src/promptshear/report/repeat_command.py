@@ -3,11 +3,13 @@
 import shlex
 
 from promptshear.config.flags import flags_of
+from promptshear.config.in_memory import is_in_memory
 from promptshear.config.options import SearchOptions
 from promptshear.results.result import Result
 
 STAND_IN_DATA = "rows.csv"
 _FOLDER = "runs/repeat"
+_IN_PYTHON = {"model": "./saved-model", "metric": "metric.py:score"}
 _FILES = {"prompt": "start-prompt.txt", "system": "start-system.txt"}
 
 
@@ -16,6 +18,10 @@ def repeat_command(result: Result) -> str:
     sources = {"data": STAND_IN_DATA, **result.sources}
     data = sources.pop("data")
     lines = []
+    for name, stand_in in _IN_PYTHON.items():
+        if is_in_memory(settings.get(name)):
+            lines.append(f"# The {name} was a Python object. First save it as {stand_in}.")
+            settings[name] = stand_in
     for name, file in _FILES.items():
         if name in settings:
             lines.append(f"printf '%s\\n' {shlex.quote(settings[name])} > {file}")

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from promptshear.config.in_memory import is_in_memory
 from promptshear.config.settings import Settings, TaskSettings
 from promptshear.errors import UsageError
 
@@ -37,7 +38,7 @@ def _actions(settings: TaskSettings) -> list[str]:
     ]
     if isinstance(settings, Settings) and settings.ray_address:
         actions.append(f"send rows to the Ray cluster at {settings.ray_address!r}")
-    if ":" in (settings.metric or ""):
+    if ":" in (settings.metric or "") and not is_in_memory(settings.metric):
         actions.append(f"run the code {settings.metric!r}")
     return actions
 

@@ -1,8 +1,10 @@
 """Fetch a model's files, and say plainly why when that fails."""
 
+import copy
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,8 @@ from transformers.models.auto.modeling_auto import (
 from transformers.utils import cached_file
 
 from promptshear.errors import UsageError
+
+_NO_DEVICE = torch.device("meta")  # Where offloaded weights appear to be.
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,7 @@ class Checkpoint:
             # Code that ships with a model is never run.
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        known = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() | MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
-        if config.is_encoder_decoder or config.model_type not in known:
-            raise UsageError(
-                f"{name} is a {config.model_type} model. Choose a causal or masked language model."
-            )
-        if not hasattr(tokenizer, "backend_tokenizer"):
-            raise UsageError(f"{name} has no fast tokenizer. Choose a model with a tokenizer.json.")
+        _check_usable(name, config, tokenizer)
         revision = _fingerprint(folder) if Path(name).is_dir() else folder.name
         return cls(name, config, tokenizer, revision)
 
@@ -82,12 +80,82 @@ class Checkpoint:
         return model.to(device).eval().requires_grad_(False)
 
 
+@dataclass(frozen=True)
+class LoadedCheckpoint(Checkpoint):
+    """A model that the user has loaded. The engine changes what it is given, so it gets copies."""
+
+    model: Any = field(repr=False)
+
+    @classmethod
+    def of(cls, model: Any, tokenizer: Any = None) -> "LoadedCheckpoint":
+        is_model = isinstance(model, transformers.PreTrainedModel)
+        if not is_model or model.get_output_embeddings() is None:
+            raise UsageError(
+                f"The model is a {type(model).__name__}. Give a name, a folder, or a transformers "
+                "model with its language-modelling head. Merge a PEFT model first."
+            )
+        devices = {parameter.device for parameter in model.parameters()}
+        if getattr(model, "is_quantized", False) or devices != {model.device} - {_NO_DEVICE}:
+            raise UsageError("Load the model on one device, with no quantization or offloading.")
+        name = model.name_or_path or type(model).__name__
+        if tokenizer is None:
+            if not model.name_or_path:
+                raise UsageError("The model has no name to find its tokenizer by. Pass tokenizer=.")
+            with _explained(f"{name}'s tokenizer (pass it as tokenizer=)"):
+                tokenizer = transformers.AutoTokenizer.from_pretrained(
+                    name, trust_remote_code=False
+                )
+        config, tokenizer = copy.deepcopy(model.config), copy.deepcopy(tokenizer)
+        config.dtype = model.dtype  # Casting a model leaves its configuration behind.
+        _check_usable(name, config, tokenizer)
+        return cls(name, config, tokenizer, _loaded_fingerprint(model, config, tokenizer), model)
+
+    def load(self, dtype: torch.dtype, device: torch.device) -> Any:
+        """New layers around the same weights: the engine replaces tensors, and writes to none."""
+        copies = {
+            id(own): torch.nn.Parameter(own.detach().to(device, dtype), requires_grad=False)
+            for own in self.model.parameters()
+        }
+        # Buffers, such as RoPE's, are never narrowed.
+        for own in self.model.buffers():
+            if own.is_floating_point():
+                copies[id(own)] = own.to(device, torch.promote_types(own.dtype, dtype), copy=True)
+        return copy.deepcopy(self.model, copies).to(device).eval()
+
+
 def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def _check_usable(name: str, config: Any, tokenizer: Any) -> None:
+    known = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() | MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
+    if config.is_encoder_decoder or config.model_type not in known:
+        raise UsageError(
+            f"{name} is a {config.model_type} model. Choose a causal or masked language model."
+        )
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise UsageError(f"{name} has no fast tokenizer. Choose a model with a tokenizer.json.")
+
+
+def _loaded_fingerprint(model: Any, config: Any, tokenizer: Any) -> str:
+    """Every weight counts, since training in memory may change only a few."""
+    backend = tokenizer.backend_tokenizer
+    backend.no_truncation()  # A tokenizer remembers these two from its last call.
+    backend.no_padding()
+    settings = config.to_dict() | {"_name_or_path": None, "transformers_version": None}
+    ends = getattr(getattr(model, "generation_config", None), "eos_token_id", None)
+    described = [settings, ends, tokenizer.chat_template, tokenizer.special_tokens_map]
+    digest = sha256(
+        json.dumps([*described, backend.to_str()], sort_keys=True, default=str).encode()
+    )
+    for name, tensor in model.state_dict().items():
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()[:40]
+
+
 def _fingerprint(folder: Path) -> str:
-    """Tell a changed folder from a moved one without plan gigabytes."""
+    """Tell a changed folder from a moved one without reading gigabytes."""
     digest = sha256()
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".jinja", ".safetensors", ".bin"):

@@ -1,4 +1,4 @@
-"""The user's own `file.py:function`."""
+"""The user's own function: named as `file.py:function`, or given in Python."""
 
 import math
 import runpy
@@ -22,11 +22,12 @@ class UserFunction(Rule):
 
     path: Path
     name: str
+    fetch: Callable[[], Any] | None = None  # Gives the function, where it is in no file.
 
     @classmethod
-    def named(cls, text: str) -> "UserFunction":
+    def named(cls, text: str, fetch: Callable[[], Any] | None = None) -> "UserFunction":
         path, _, name = text.rpartition(":")
-        return cls(path=Path(path), name=name)
+        return cls(path=Path(path), name=name, fetch=fetch)
 
     @property
     def is_blind(self) -> bool:
@@ -36,24 +37,26 @@ class UserFunction(Rule):
         _ = self._function
 
     def score(self, case: Case) -> float:
-        function = self._function
+        function, where = self._function, "" if self.fetch else f" in {self.path}"
         try:
             with redirect_stdout(sys.stderr):  # Standard output is for the result.
                 value = function(case.output, dict(case.row))
         except (Exception, SystemExit) as error:
             raise RunStoppedError(
                 f"The metric {self.name} raised {_described(error)} on the output "
-                f"{quoted(case.output)}. Fix it in {self.path}."
+                f"{quoted(case.output)}. Fix it{where}."
             ) from error
         if not isinstance(value, int | float | np.number | np.bool_) or not math.isfinite(value):
             raise RunStoppedError(
                 f"The metric {self.name} returned {quoted(str(value))} for the output "
-                f"{quoted(case.output)}. Make it return a finite number in {self.path}."
+                f"{quoted(case.output)}. Make it return a finite number{where}."
             )
         return float(value)
 
     @cached_property
     def _function(self) -> Callable[[str, Row], Any]:
+        if self.fetch:
+            return self.fetch()
         if not self.path.is_file():
             raise UsageError(f"There is no file {self.path}. Write --metric file.py:function.")
         if str(self.path.parent) not in sys.path:
