@@ -10,10 +10,11 @@ from promptshear.loop.assembly import Findings, assemble
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested, test
-from promptshear.loop.search import search_and_select, unquoted
+from promptshear.loop.search import Selected, search_and_select, unquoted
 from promptshear.models.base import Usage
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
+from promptshear.prompts.template import Prompt
 from promptshear.results.result import Milestone, Result
 from promptshear.search.readout_search import tune
 from promptshear.search.requests import Announce, BudgetSpent
@@ -39,12 +40,18 @@ class Phase:
         self._evaluator = Evaluator(store, job.models(), budget, len(earlier))
         self._stage = "Searching"
         self._history: list[Milestone] = []
+        warm = job.spec.warm_start
+        self._warm = Prompt(tuple(warm.parts)) if warm and warm.phase == len(earlier) else None
 
     def run(self) -> Result:
         job, evaluator, planner = self._job, self._evaluator, self._planner
+        notes = [self._warm_note()] if self._warm else []
+        for note in notes:
+            self._callback.note(note)
         self._find_pace()
         stages = planner.stages(evaluator.budget, evaluator.allowance(planner.usd_per_token).tokens)
         winners = [result.best.template for result in reversed(self._earlier)]
+        winners = list(dict.fromkeys([self._warm, *winners])) if self._warm else winners
         method = job.method(winners, stages.validation_rows, stages.growth)
         driver = Driver(method.problem, evaluator, planner.usd_per_token, self._on_step)
         driver.seen.update(json.loads(self._store.document("seen") or "[]"))
@@ -52,6 +59,9 @@ class Phase:
         selected = search_and_select(
             method, driver, stages, rows.validation, job.spec.settings.tolerance, self._begin
         )
+        if self._warm and self._warm not in selected.scores and selected.best == job.start:
+            # The earlier version may have left too little of the budget to compare the two.
+            selected = Selected(self._warm, selected.scores, None)
         files.write_prompt(self._store.folder, selected.best.saved)
 
         tuned = None
@@ -62,7 +72,8 @@ class Phase:
             fitting = unquoted(method.problem, [*rows.search, *rows.validation], prompts)
             tuned = driver.drive(tune(method.problem, prompts, fitting, selected.outcomes))
 
-        findings = Findings(selected.best, tuned, selected.scores, self._history, method.notes)
+        notes += method.notes
+        findings = Findings(selected.best, tuned, selected.scores, self._history, notes)
         tested, usage = self._test(findings)
         result = assemble(
             job, findings, tested, evaluator, usage, self._earlier, self._store.folder
@@ -76,6 +87,15 @@ class Phase:
         )
         return result
 
+    def _warm_note(self) -> str:
+        spent = "What it spent counts against the budget."
+        if self._evaluator.budget.unit == "candidates":
+            spent = "It kept no count of its candidates, so only those scored again are counted."
+        return (
+            f"Version {self._job.spec.version} began this search, which goes on from its best "
+            f"prompt so far and its stored answers. {spent}"
+        )
+
     def _find_pace(self) -> None:
         """Time a server on ever larger batches of rows, which the search needs anyway."""
         job, evaluator, rows = self._job, self._evaluator, self._job.spec.rows
@@ -84,7 +104,7 @@ class Phase:
                 evaluator.set_pace(self._earlier[-1].spent.tokens, self._earlier[-1].spent.seconds)
             return
         evaluator.charge(job.spec.probing)
-        files.write_prompt(self._store.folder, job.start.saved)
+        files.write_prompt(self._store.folder, (self._warm or job.start).saved)
         with suppress(BudgetSpent):
             for size in (
                 _PACING_BATCHES if evaluator.budget.unit == "seconds" and job.target.server else ()
@@ -123,7 +143,7 @@ class Phase:
                     length=length,
                 )
             )
-            if not self._earlier:  # An extension must first beat the earlier winner.
+            if not (self._earlier or self._warm):  # It must first beat the earlier winner.
                 files.write_prompt(self._store.folder, leader.prompt.saved)
         self._show()
 

@@ -5,10 +5,9 @@ import os
 from itertools import count
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.results.result import Result
+from promptshear.results.result import FORMAT, Result
+from promptshear.storage.migrations import MALFORMED, migrated_result
 from promptshear.storage.store import FILE_NAME, NeverBeganError, Store, check_format
 
 PROMPT_FILE = "prompt.txt"
@@ -18,7 +17,7 @@ RESULT_FILE = "result.json"
 def check_free(folder: Path) -> None:
     if (folder / FILE_NAME).exists():
         try:
-            Store.open(folder).close()
+            Store.open(folder, migrate=False).close()
         except NeverBeganError:
             if all(path.name.startswith(FILE_NAME) for path in folder.iterdir()):
                 return
@@ -71,6 +70,7 @@ def write_result(result: Result) -> None:
 
 
 def read_result(folder: Path) -> Result:
+    """It writes nothing, not even for an earlier format, so the folder may be read-only."""
     path = folder / RESULT_FILE
     if not path.is_file():
         if (folder / FILE_NAME).is_file():
@@ -79,6 +79,9 @@ def read_result(folder: Path) -> Result:
     try:
         document = json.loads(path.read_bytes())
         check_format(document.get("format"), folder)
-        return Result.model_validate({**document, "folder": folder})
-    except (ValidationError, json.JSONDecodeError, UnicodeError, AttributeError, RecursionError):
+        read = Result.model_validate if document["format"] == FORMAT else migrated_result
+        return read({**document, "folder": folder})
+    except UsageError:
+        raise
+    except MALFORMED:
         raise UsageError(f"{path} is damaged. `promptshear resume` writes it again.") from None

@@ -86,6 +86,13 @@ class RowSplit(BaseModel):
         return self.model_copy(update=kept)
 
 
+class WarmStart(BaseModel):
+    """The best prompt of a search that an earlier version began, and this one cannot replay."""
+
+    phase: int
+    parts: list[Part]
+
+
 class Spec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -101,6 +108,7 @@ class Spec(BaseModel):
     identities: dict[str, str] = {}  # By role. These three are known once the models are probed.
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
+    warm_start: WarmStart | None = None
 
 
 def _digest(path: Path) -> str | None:

@@ -12,6 +12,7 @@ import numpy as np
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.base import Reply, TokenCount, Usage, Value
 from promptshear.results.result import FORMAT
+from promptshear.storage import migrations
 
 FILE_NAME = "run.sqlite"
 _SCHEMA = f"""
@@ -51,8 +52,13 @@ class Store:
         self.folder = folder
 
     @classmethod
-    def open(cls, folder: Path, *, create: Mapping[str, str] | None = None) -> "Store":
-        """`create` holds a new run's first documents. It is made with all of them or not at all."""
+    def open(
+        cls, folder: Path, *, create: Mapping[str, str] | None = None, migrate: bool = True
+    ) -> "Store":
+        """`create` holds a new run's first documents. It is made with all of them or not at all.
+
+        Without `migrate`, a run of an earlier format is left as it is, and cannot be read.
+        """
         store, path = cls(folder), folder / FILE_NAME
         if path.is_symlink():
             raise UsageError(f"{path} is a link, which is never followed. Copy the file there.")
@@ -63,13 +69,13 @@ class Store:
         with store._explained():
             store._database = sqlite3.connect(path, timeout=0.5)
             try:
-                store._open(create)
+                store._open(create, migrate)
             except BaseException:
                 store.close()
                 raise
         return store
 
-    def _open(self, create: Mapping[str, str] | None) -> None:
+    def _open(self, create: Mapping[str, str] | None, migrate: bool) -> None:
         self._database.executescript(
             "PRAGMA trusted_schema = OFF; PRAGMA locking_mode = EXCLUSIVE;"
             "PRAGMA synchronous = NORMAL;"
@@ -82,11 +88,25 @@ class Store:
                 "command, which may use the same folder."
             )
         if not create:
-            return check_format(version, self.folder)
+            check_format(version, self.folder)
+            return self._migrate() if migrate and version < FORMAT else None
         if not blank:
             raise UsageError(f"{self.folder} already holds a run. Choose another --out.")
         self._database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
         return self.save_documents(create)
+
+    def _migrate(self) -> None:
+        """In one transaction, so that a fault leaves the run as it was."""
+        with self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            old = dict(self._database.execute("SELECT name, json FROM documents"))
+            try:
+                documents = migrations.migrated_documents(old, self.folder)
+            except migrations.MALFORMED:
+                raise self.damaged() from None
+            for statement in (*migrations.NEW_COLUMNS, f"PRAGMA user_version = {FORMAT}"):
+                self._database.execute(statement)
+            self._database.executemany("REPLACE INTO documents VALUES (?, ?)", documents.items())
 
     def close(self) -> None:
         self._database.close()
@@ -192,5 +212,5 @@ def check_format(version: object, folder: Path) -> None:
             f"{folder} has format {version}, from a newer promptshear; this one reads up to "
             f"{FORMAT}. Upgrade promptshear."
         )
-    if version != FORMAT:
+    if version not in (1, FORMAT):
         raise UsageError(f"{folder} holds no run that can be read. Start a new one.")
