@@ -8,18 +8,13 @@ from math import exp
 import numpy as np
 
 from promptshear.models.base import Floats
+from promptshear.models.server.first_tokens import labels_begun, plain_token, top_list_scores
+from promptshear.models.server.first_tokens import spelled as spelled
 from promptshear.models.server.wire import Listed
 
 _LIKELY_TOKEN = re.compile(r"[^\W\d_]{1,4}|.|", re.DOTALL)  # A word's start, a digit or a sign.
 _AMBIGUOUS_SHARE = 0.1
 _UNLISTED = 5.0  # Taken as the gap to a token that a short list leaves out.
-# "The" opens a sentence far more often than it opens "theatre".
-_SENTENCE_OPENERS = {"a", "an", "as", "he", "i", "in", "it", "no", "so", "the", "to", "we"}
-
-
-def spelled(label: str, text: str, chat: bool) -> str:
-    """A label as it follows a prompt: after a space, unless a template or whitespace precedes."""
-    return label if chat or text[-1:].isspace() else f" {label}"
 
 
 def named_scores(top: Sequence[Listed], token_ids: Sequence[int]) -> Floats | None:
@@ -30,21 +25,8 @@ def named_scores(top: Sequence[Listed], token_ids: Sequence[int]) -> Floats | No
 
 
 def listed_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[Floats, bool]:
-    """Each label's score with its spellings merged, and whether any label was not listed.
-
-    Such a label takes the lowest listed log-probability, which is the most it can have.
-    """
-    scores = np.full(len(labels), -np.inf)
-    for token, logprob in top:
-        if len(begun := labels_begun(token, labels)) == 1:
-            scores[begun] = np.logaddexp(scores[begun], logprob)
-    missing = np.isinf(scores)
-    lowest = min((logprob for _, logprob in top), default=0.0)
-    if not missing.all():
-        # A label that is itself last in the list must still beat those outside it.
-        lowest = min(lowest, scores[~missing].min() - 1e-4)
-    scores[missing] = lowest
-    return scores, bool(missing.any())
+    scores, missing = top_list_scores(top, labels)
+    return np.array(scores), missing
 
 
 def reply_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[float, ...]:
@@ -56,12 +38,12 @@ def reply_scores(top: Sequence[Listed], labels: Sequence[str]) -> tuple[float, .
 
 def begins_with_label(reply: str, labels: Sequence[str]) -> bool:
     start = reply.lstrip(" ").casefold()
-    return any(re.match(rf"{re.escape(_plain(label))}(?![^\W_])", start) for label in labels)
+    return any(re.match(rf"{re.escape(plain_token(label))}(?![^\W_])", start) for label in labels)
 
 
 def share_first_token(labels: Sequence[str], tops: Sequence[Sequence[Listed]]) -> bool:
     """Whether a first token can leave the label open, by their spelling or by the lists seen."""
-    for one, other in combinations(map(_plain, labels), 2):
+    for one, other in combinations(map(plain_token, labels), 2):
         if one.startswith(_likely_token(other)) or other.startswith(_likely_token(one)):
             return True
     fits = [(len(labels_begun(token, labels)), exp(p)) for top in tops for token, p in top]
@@ -75,18 +57,3 @@ def lists_a_label(top: Sequence[Listed], labels: Sequence[str]) -> bool:
 
 def _likely_token(label: str) -> str:
     return _LIKELY_TOKEN.findall(label)[0]
-
-
-def _plain(text: str) -> str:
-    return text.lstrip("\u2581\u0120").strip().casefold()  # Raw vocabularies' marks for a space.
-
-
-def labels_begun(token: str, labels: Sequence[str]) -> list[int]:
-    start = _plain(token)
-    return [
-        index
-        for index, label in enumerate(map(_plain, labels))
-        if start
-        and label.startswith(start)
-        and (start not in _SENTENCE_OPENERS or not label[len(start) : len(start) + 1].isalpha())
-    ]
