@@ -1,16 +1,21 @@
 """What every export starts from."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.models.base import Complete, Message
+from promptshear.models.base import Complete
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.models.server.wire import Json, Writer
-from promptshear.prompts.template import Prompt, Span
+from promptshear.prompts.template import HISTORY, Prompt
 from promptshear.results.result import Choice, Result
 from promptshear.tasks.classification.readout import Readout
+
+LOCAL_SERVER = "http://localhost:8000/v1"
 
 
 @dataclass(frozen=True)
@@ -40,14 +45,64 @@ class ExportSpec:
         """Each role with its text, as they were scored."""
         return self.result.task.layout.messages(self.prompt)
 
-    def request(self, server: ServerSettings, dialect: Dialect, *, scores: bool) -> Json:
-        """The fields that `predict` sends with the text, for label `scores` or for a reply."""
-        writer = Writer(self.result.model.name, server, dialect)
-        chat = (Message("user", (Span(""),)),)
-        question = Complete(self.result.task.reply_tokens or dialect.reply_tokens)
-        if how := self.result.task.decoding:
-            question = Complete(how.max_tokens, how.stop, how.temperature, how.top_k)
-        body = (writer.scoring(chat) if scores else writer.completion(chat, question)).body
-        if "seed" not in server.options:  # A run seeds each row's sample apart.
+    @property
+    def is_ranked(self) -> bool:
+        return self.readout is not None or self.result.task.answer == "ranked"
+
+    @property
+    def writer(self) -> Writer:
+        """For a local model, that of a usual server with the same settings."""
+        model, server = self.result.model, self.result.settings.server
+        if server is None:
+            thinks = model.chat and _may_think(model.name)
+            options: Json = {"chat_template_kwargs": {"enable_thinking": False}} if thinks else {}
+            server = ServerSettings(base_url=LOCAL_SERVER, chat=model.chat, options=options)
+        return Writer(model.name, server, model.dialect or Dialect())
+
+    @property
+    def question(self) -> Complete:
+        task = self.result.task
+        if how := task.decoding:
+            return Complete(how.max_tokens, how.stop, how.temperature, how.top_k)
+        return Complete(task.reply_tokens or (self.result.model.dialect or Dialect()).reply_tokens)
+
+    def reply_body(self) -> Json:
+        """The request for a reply, with its `messages` or `prompt` still empty."""
+        writer = self.writer
+        body = writer.completion((), self.question).body
+        if "seed" not in writer.settings.options:  # A run seeds each row's sample apart.
             body.pop("seed", None)
-        return {name: value for name, value in body.items() if name not in ("messages", "prompt")}
+        return body
+
+    def joined(self, texts: Sequence[str]) -> str:
+        """The messages' texts as the one text that a model without a chat template reads."""
+        if any(role == HISTORY for role, _ in self.messages):
+            raise UsageError(
+                "This run joins each row's own messages into one text, which a template cannot "
+                "do. Use --format python."
+            )
+        return "\n\n".join(texts)
+
+    def require_one_sample(self) -> None:
+        if (how := self.result.task.decoding) and how.best_of > 1:
+            raise UsageError(
+                "This run picks among samples with its metric, which an export cannot carry. Apply "
+                "it with `promptshear predict`, or export the prompt with --format text."
+            )
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def _may_think(model: str) -> bool:
+    """Local runs turn thinking off. Some clients refuse that field, so it is sent only at need."""
+    folder = Path(model)
+    with suppress(ImportError, OSError, ValueError):
+        if not folder.is_dir():
+            from huggingface_hub import hf_hub_download
+
+            folder = Path(hf_hub_download(model, "config.json", local_files_only=True)).parent
+        files = [*folder.glob("chat_template.*"), *folder.glob("tokenizer_config.json")]
+        return not files or any(b"enable_thinking" in file.read_bytes() for file in files)
+    return True

@@ -1,37 +1,56 @@
 """The formats of `promptshear export`."""
 
-import json
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
 from promptshear.errors import UsageError
-from promptshear.export.export_spec import ExportSpec
+from promptshear.export.export_spec import ExportSpec, as_json
 from promptshear.export.promptfoo import promptfoo_config
-from promptshear.export.standalone import standalone_file
+from promptshear.export.python_file import python_file
 from promptshear.messages import listed, quoted
 from promptshear.results.result import Choice, Result
 from promptshear.storage import trust
 from promptshear.storage.documents import read_test_outcomes
 
-Format = Literal["text", "messages", "promptfoo", "python"]
+Format = Literal["text", "messages", "request", "promptfoo", "python"]
+
+_RANKED = (
+    "This run ranked the labels' probabilities, so a reply to its prompt may not earn its score. "
+    "Apply it with `promptshear predict`, or export it with --format python."
+)
 
 
-def _text(spec: ExportSpec) -> str:
-    return spec.prompt.saved + "\n"
+def _messages(spec: ExportSpec) -> list[dict[str, str]]:
+    return [{"role": role, "content": prompt.text} for role, prompt in spec.messages]
 
 
-def _messages(spec: ExportSpec) -> str:
-    messages = [{"role": role, "content": prompt.text} for role, prompt in spec.messages]
-    return json.dumps(messages, indent=2, ensure_ascii=False) + "\n"
+def _request(spec: ExportSpec) -> str:
+    if spec.is_ranked:
+        raise UsageError(_RANKED)
+    spec.require_one_sample()
+    body = spec.reply_body()
+    if "messages" in body:
+        return as_json(body | {"messages": _messages(spec)})
+    return as_json(body | {"prompt": spec.joined([prompt.text for _, prompt in spec.messages])})
 
 
 _WRITERS: dict[str, Callable[[ExportSpec], str]] = {
-    "text": _text,
-    "messages": _messages,
+    "text": lambda spec: spec.prompt.saved + "\n",
+    "messages": lambda spec: as_json(_messages(spec)),
+    "request": _request,
     "promptfoo": promptfoo_config,
-    "python": standalone_file,
+    "python": python_file,
 }
+
+
+def default_without_readout(result: Result) -> Choice:
+    """The recommendation, or in place of `tuned`, `best` unless it did harm."""
+    if result.recommended != "tuned":
+        return result.recommended
+    change = result.best.change
+    return "start" if change and (change.verdict == "worse" or change.collapsed) else "best"
 
 
 def export(
@@ -43,8 +62,8 @@ def export(
         )
     if use and point is not None:
         raise UsageError("--use and --point each choose a prompt. Give only one.")
-    # Only Python can carry a readout, so only there is `tuned` the default.
-    spec = ExportSpec.pick(result, use or (None if format == "python" else "best"), point)
+    default = result.recommended if format == "python" else default_without_readout(result)
+    spec = ExportSpec.pick(result, use or default, point)
     if spec.readout and format != "python":
         raise UsageError(
             f"`tuned` earns its score only with its readout, which {format} cannot carry. Use "
@@ -54,4 +73,7 @@ def export(
         trust.require(result.folder, result.settings.for_scoring(), trusted)
     if format == "promptfoo" and rows:
         spec = replace(spec, rows=read_test_outcomes(result.folder).rows)
-    return _WRITERS[format](spec)
+    text = _WRITERS[format](spec)
+    if spec.is_ranked and format != "python":
+        warnings.warn(_RANKED, stacklevel=3)
+    return text

@@ -6,15 +6,17 @@ from the run is written so that it does neither.
 
 import json
 import re
+from importlib.resources import files
 from typing import Any
 
+from promptshear.config.settings import read_metric
 from promptshear.errors import UsageError
-from promptshear.export.export_spec import ExportSpec
+from promptshear.export.export_spec import ExportSpec, as_json
 from promptshear.models.server.keys import is_openai
-from promptshear.models.server.settings import Dialect, ServerSettings
-from promptshear.prompts.template import Prompt
+from promptshear.prompts.template import HISTORY, Prompt
+from promptshear.tasks.generation.metrics.text import ExactMatch
+from promptshear.tasks.history import history_messages
 
-LOCAL_SERVER = "http://localhost:8000/v1"
 _EXPECTED = "expected"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _RESERVED = {
@@ -25,12 +27,6 @@ _TAG_START = re.compile(r"\{(?=[{%#]|\Z)|#(?=\})")
 _ACTIVE = re.compile(r"\{[{%#]|#\}|\A(?:file|package):")
 # Writes nothing, but a prompt that starts with it is never taken for a file's name or for JSON.
 _PLAIN_TEXT = "{{ '' -}}\n{{ '' }}"
-_READ_EXPECTED = (
-    "const expected = context.vars.expected.pieces?.join('') ?? context.vars.expected;\n"
-    "const reply = typeof output === 'string' ? output : JSON.stringify(output);\n"
-)
-_NAMES_LABEL = r"""const words = (text) => ` ${text.toLowerCase().match(/[\p{L}\p{N}]+|\p{S}/gu)?.join(' ')} `;
-return labels.find((label) => words(reply).includes(words(label))) === expected;"""  # noqa: E501
 
 
 def promptfoo_config(spec: ExportSpec) -> str:
@@ -39,9 +35,13 @@ def promptfoo_config(spec: ExportSpec) -> str:
         raise UsageError("promptfoo cannot read a masked model's answer. Use --format python.")
     names = _variable_names(task.inputs)
     words = dict(zip(task.classes, task.label_words, strict=True))
+    histories = {prompt.slots[0] for role, prompt in spec.messages if role == HISTORY}
     tests = []
     for row in spec.rows:
         cells = {name: row[column] for column, name in names.items()}
+        for column in histories:
+            turns = [message.as_json() for message in history_messages(row, column)]
+            cells[names[column]] = json.dumps(turns, ensure_ascii=False)
         if task.label:
             cells[_EXPECTED] = words.get(row[task.label], row[task.label])
         tests.append({"vars": {name: _inert(text) for name, text in cells.items()}})
@@ -50,20 +50,32 @@ def promptfoo_config(spec: ExportSpec) -> str:
         column: f"({name}.pieces | join) if {name}.pieces else {name}" if name in pieced else name
         for column, name in names.items()
     }
-    messages = [{"role": role, "content": _template(p, slots)} for role, p in spec.messages]
-    raw = (
-        json.dumps(messages, indent=2, ensure_ascii=False)
-        if result.model.chat
-        else _PLAIN_TEXT + "\n\n".join(message["content"] for message in messages)
-    )
     config: dict[str, Any] = {
         "description": "A prompt that promptshear found",
-        "prompts": [{"label": "promptshear", "raw": raw}],
+        "prompts": [{"label": "promptshear", "raw": _prompt(spec, slots)}],
         "providers": [_provider(spec)],
         "defaultTest": {"assert": _assertions(spec)},
         "tests": tests,
     }
-    return json.dumps(config, indent=2, ensure_ascii=False) + "\n"
+    return as_json(config)
+
+
+def _prompt(spec: ExportSpec, slots: dict[str, str]) -> str:
+    messages = [{"role": role, "content": _template(p, slots)} for role, p in spec.messages]
+    if not spec.result.model.chat:
+        return _PLAIN_TEXT + spec.joined([message["content"] for message in messages])
+    if all(role != HISTORY for role, _ in spec.messages):
+        return as_json(messages).rstrip()
+    # A row's turns vary in number, so the list is built while the template is rendered.
+    lines = ["{% set _chat = [] %}"]
+    for (role, prompt), message in zip(spec.messages, messages, strict=True):
+        if role == HISTORY:
+            added = f"({slots[prompt.slots[0]]}) | load"
+        else:
+            lines.append(f"{{% set _text %}}{message['content']}{{% endset %}}")
+            added = f"[{{role: {json.dumps(role)}, content: _text}}]"
+        lines.append(f"{{% set _chat = _chat.concat({added}) %}}")
+    return "\n".join([*lines, "{{ _chat | dump }}"])
 
 
 def _variable_names(columns: tuple[str, ...]) -> dict[str, str]:
@@ -96,10 +108,15 @@ def _inert(text: str) -> str | dict[str, list[str]]:
 
 
 def _provider(spec: ExportSpec) -> dict[str, Any]:
-    model = spec.result.model
-    server = spec.result.settings.server or ServerSettings(base_url=LOCAL_SERVER, chat=model.chat)
-    request = spec.request(server, model.dialect or Dialect(), scores=False)
-    config: dict[str, Any] = {"apiBaseUrl": server.base_url, "passthrough": request}
+    model, server = spec.result.model, spec.writer.settings
+    config: dict[str, Any] = {
+        "apiBaseUrl": server.base_url,
+        "passthrough": {
+            k: v for k, v in spec.reply_body().items() if k not in ("messages", "prompt")
+        },
+        "omitDefaults": True,  # Or promptfoo adds a token limit and a temperature of its own.
+        "showThinking": False,  # Or it puts the model's reasoning before the reply.
+    }
     if server.api_key_env:
         config["apiKeyEnvar"] = server.api_key_env
     elif not is_openai(server):
@@ -114,13 +131,16 @@ def _provider(spec: ExportSpec) -> dict[str, Any]:
 
 def _assertions(spec: ExportSpec) -> list[dict[str, str]]:
     """promptfoo has none of the other generation metrics, so there the check is the user's."""
-    result = spec.result
-    if result.task.label_words:
-        labels = json.dumps(sorted(result.task.label_words, key=len, reverse=True))
-        labels = labels.replace("{", r"\u007b").replace("}", r"\u007d")
-        check = f"const labels = {labels};\n{_NAMES_LABEL}"
-    elif result.metric == "exact":
-        check = "return reply.trim() === expected.trim();"
-    else:
+    result, labels = spec.result, spec.result.task.label_words
+    if not labels and result.metric != "exact":
         return []
-    return [{"type": "javascript", "value": _READ_EXPECTED + check}]
+    metric = None if labels else read_metric("exact", result.settings.metric_options)
+    given = {
+        "labels": labels,
+        "stop": [mark for mark in spec.question.stop if mark],
+        "strict": isinstance(metric, ExactMatch) and metric.strict,
+    }
+    lines = "".join(f"const {name} = {json.dumps(value)};\n" for name, value in given.items())
+    lines = lines.replace("{", r"\u007b").replace("}", r"\u007d")
+    script = (files(__package__) / "grade.js").read_text(encoding="utf-8")
+    return [{"type": "javascript", "value": lines + script}]

@@ -1,114 +1,290 @@
-"""One Python file that applies a prompt and its readout without promptshear."""
+"""Applies a prompt as its run did. Exports copy this file, with the modules that it needs."""
 
-import ast
-import inspect
-from collections.abc import Callable
-from pprint import pformat
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qsl
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from promptshear.errors import UsageError
-from promptshear.export.export_spec import ExportSpec
 from promptshear.models.matching import match_label, without_reasoning
-from promptshear.models.server.keys import is_openai
-from promptshear.models.server.scores import labels_begun, spelled
-from promptshear.prompts.template import Part
+from promptshear.models.server.first_tokens import spelled, top_list_scores
+
+Json = dict[str, Any]
+Cells = Mapping[str, Any]
 
 
-def standalone_file(spec: ExportSpec) -> str:
-    """All that comes from the run goes in as a literal, and none of it as code or comment."""
-    result, readout = spec.result, spec.readout
-    task, model, server = result.task, result.model, result.settings.server
-    if task.decoding and task.decoding.best_of > 1:
-        raise UsageError(
-            "This run picks among samples with its metric, which one file cannot carry. Apply it "
-            "with `promptshear predict`, or export the prompt with --format text."
-        )
-    constants: dict[str, Any] = {
-        "MESSAGES": [
-            (role, [_piece(part, task.inputs) for part in prompt.parts])
-            for role, prompt in spec.messages
+class ExportedPrompt:
+    """The model is loaded, or the key read, on first use."""
+
+    def __init__(self, config: Json) -> None:
+        self.config = config
+        self.classes, self.labels = list(config["labels"]), list(config["labels"].values())
+
+    @cached_property
+    def model(self) -> "_Server | _Transformer":
+        return (_Server if "base_url" in self.config else _Transformer)(self.config)
+
+    def predict(self, row: Cells) -> str | None:
+        """The row's class or text. None if the model gave no class."""
+        if self.config["ranked"]:
+            scores = self._class_scores(row)
+            return self.classes[scores.index(max(scores))] if len(set(scores)) > 1 else None
+        text = self.model.reply(row)
+        end = min((text.index(m) for m in self.config["stop"] if m and m in text), default=None)
+        if not self.labels:
+            return without_reasoning(text[:end]).strip()
+        return None if (index := match_label(text, self.labels)) is None else self.classes[index]
+
+    def probabilities(self, row: Cells) -> dict[str, float]:
+        model = self.model
+        if isinstance(model, _Server) and not (self.config["ranked"] or model.is_exact):
+            scores = model.reply_scores(row, self.labels)
+        else:
+            scores = self._class_scores(row)
+        odds = [math.exp(score - max(scores)) for score in scores]
+        return {name: own / sum(odds) for name, own in zip(self.classes, odds, strict=True)}
+
+    def answer_lines(self) -> None:
+        for line in filter(bytes.strip, sys.stdin.buffer):
+            print(json.dumps(self.predict(json.loads(line))), flush=True)
+
+    def _class_scores(self, row: Cells) -> list[float]:
+        if not (readout := self.config["readout"]):
+            return self.model.scores(row, self.labels, [])
+        words = list({word: None for own in readout["words"].values() for word in own})
+        scores = self.model.scores(row, self.labels, words)
+        by_word = dict(zip(words, scores[len(self.labels) :], strict=True))
+        return [
+            readout["label_weight"] * score
+            + readout["bias"][name]
+            + sum(weight * by_word[w] for w, weight in readout["words"].get(name, {}).items())
+            for name, score in zip(self.classes, scores, strict=False)
         ]
-    }
-    if task.decoding:
-        constants["STOP"] = list(task.decoding.stop)
-    else:
-        constants["LABELS"] = dict(zip(task.classes, task.label_words, strict=True))
-    if readout:
-        constants |= {"LABEL_WEIGHT": readout.label_weight, "BIAS": readout.bias}
-        constants["WORDS"] = {name: readout.words.get(name, {}) for name in task.classes}
-    if server and model.dialect:
-        route: str = "generate" if task.decoding else model.dialect.route
-        scores = route not in ("generate", "text")
-        constants["BASE_URL"] = server.base_url
-        constants["KEY_VARIABLE"] = server.api_key_env or (
-            "OPENAI_API_KEY" if is_openai(server) else None
+
+
+def _cell(value: object) -> str:
+    """As a run reads a cell: a missing one is empty, and 2.0 is 2."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool | dict | list | tuple):
+        return json.dumps(value, ensure_ascii=False)
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _chat(config: Json, row: Cells, fill: Callable[[str], str] = str, mask: str = "") -> list[Json]:
+    """The messages for a row. All of the row's text passes through `fill`."""
+    chat = []
+    for role, pieces in config["messages"]:
+        if role == "placeholder":
+            turns = json.loads(_cell(row[pieces[0]["column"]]).strip() or "[]")
+            chat += [turn | {"content": fill(turn.get("content") or "")} for turn in turns]
+            continue
+        text = ""
+        for piece in pieces:
+            if isinstance(piece, str):
+                text += piece
+            elif piece["column"] in config["inputs"]:
+                text += fill(_cell(row[piece["column"]]))
+            else:
+                text = _with_mask(text, mask)
+        chat.append({"role": role, "content": text})
+    return chat
+
+
+def _with_mask(text: str, mask: str) -> str:
+    return f"{text} {mask}" if text[-1:].strip() else text + mask
+
+
+def _joined(chat: list[Json]) -> str:
+    return "\n\n".join(message["content"] for message in chat)
+
+
+class _Server:
+    def __init__(self, config: Json) -> None:
+        import openai
+
+        address, _, query = config["base_url"].partition("?")
+        key = os.environ[name].strip() if (name := config["key_variable"]) else "unset"
+        self.client = openai.OpenAI(
+            base_url=address, default_query=dict(parse_qsl(query)), api_key=key
         )
-        constants["REQUEST"] = spec.request(server, model.dialect, scores=scores)
-        if route == "named-tokens":
-            constants["TOKENS"] = model.dialect.label_tokens
-    else:
-        route = "generate" if task.decoding else "masked" if model.masked else "causal"
-        constants |= {"MODEL": model.name, "DTYPE": model.final_precision}
-        if how := task.decoding:
-            sampling = {"temperature": how.temperature, "top_k": how.top_k or 0}
-            constants["DECODING"] = {
-                "max_new_tokens": how.max_tokens,
-                "do_sample": bool(how.temperature),
-                **(sampling if how.temperature else {}),
-            }
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    helper = _HELPERS.get(route)
-    return environment.get_template("standalone.py.jinja").render(
-        constants={
-            name: pformat(value, width=96 - len(name), sort_dicts=False).replace(
-                "\n", "\n" + " " * len(f"{name} = ")
-            )
-            for name, value in constants.items()
-        },
-        helper=_source(helper) if helper else "",
-        route=route,
-        server=bool(server),
-        chat=model.chat,
-        readout=bool(readout),
-    )
+        self.config, self.is_exact = config, config["exact_scores"]
+
+    def reply(self, row: Cells) -> str:
+        return self._ask(row, self.config["reply_request"])[0]
+
+    def scores(self, row: Cells, labels: Sequence[str], words: Sequence[str]) -> list[float]:
+        request, tokens = self.config["scoring_request"], self.config["label_tokens"]
+        if not tokens:
+            return top_list_scores(self._ask(row, request)[1], labels)[0]
+        text = _joined(_chat(self.config, row))
+        ids = [tokens[spelled(label, text, self.config["chat"])] for label in labels]
+        named = {"logprob_token_ids": ids, "return_tokens_as_token_ids": True}
+        top = dict(self._ask(row, request | named)[1])
+        return [top[f"token_id:{number}"] for number in ids]
+
+    def reply_scores(self, row: Cells, labels: Sequence[str]) -> list[float]:
+        """From the first token of the reply. The label that it states always leads."""
+        listing = {k: v for k, v in self.config["scoring_request"].items() if "logprobs" in k}
+        text, top = self._ask(row, self.config["reply_request"] | listing)
+        scores, index = top_list_scores(top, labels)[0], match_label(text, labels)
+        if index is not None and index != scores.index(max(scores)):
+            scores[index] = max(scores) + 0.02
+        return scores
+
+    def _ask(self, row: Cells, request: Json) -> tuple[str, list[tuple[str, float]]]:
+        """The reply, and the tokens that might have begun it, with their log-probabilities."""
+        chat = _chat(self.config, row)
+        if self.config["chat"]:
+            path, body = "/chat/completions", request | {"messages": chat}
+        else:
+            path, body = "/completions", request | {"prompt": _joined(chat)}
+        choice = self.client.post(path, cast_to=object, body=body)["choices"][0]  # type: ignore[index]
+        message = choice.get("message") or {"content": choice["text"]}
+        text = message.get("content") or ""
+        if calls := message.get("tool_calls"):
+            text = "\n".join(self._call_line(call["function"]) for call in calls)
+        elif isinstance(text, list):
+            text = "".join(part.get("text", "") for part in text)
+        listed = choice.get("logprobs") or {}
+        if steps := listed.get("content"):
+            top = [(e["token"], e["logprob"]) for e in steps[0].get("top_logprobs") or []]
+        else:
+            top = list(((listed.get("top_logprobs") or [{}])[0] or {}).items())
+        # Servers write -9999 or less where they have no log-probability.
+        return without_reasoning(text), [(t, p) for t, p in top if p is not None and p > -9000]
+
+    @staticmethod
+    def _call_line(function: Json) -> str:
+        arguments: Any = function.get("arguments")
+        with suppress(TypeError, ValueError):
+            arguments = json.loads(arguments)
+        return json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
 
 
-_HELPERS: dict[str, Callable[..., Any]] = {
-    "generate": without_reasoning,
-    "text": match_label,
-    "top-logprobs": labels_begun,
-    "named-tokens": spelled,
-}
+class _Transformer:
+    def __init__(self, config: Json) -> None:
+        import torch
+        import transformers as hf
 
+        self.config, self.chat, self.masked = config, config["chat"], config["masked"]
+        self.tokenizer = hf.AutoTokenizer.from_pretrained(config["model"])
+        kind = hf.AutoModelForMaskedLM if self.masked else hf.AutoModelForCausalLM
+        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        self.model = kind.from_pretrained(config["model"], dtype=config["dtype"])
+        self.model.to(device).requires_grad_(False)
+        self.batch = lambda ids: torch.tensor([ids], device=device)
+        if not self.masked:  # The run used none of the model's own sampling or penalties.
+            saved = self.model.generation_config.eos_token_id
+            ends = [self.tokenizer.eos_token_id, *(saved if isinstance(saved, list) else [saved])]
+            self.ends = [end for end in ends if end is not None]
+            self.model.generation_config = hf.GenerationConfig(eos_token_id=self.ends)
+        added = self.tokenizer.added_tokens_decoder
+        self.special = {token.content: i for i, token in added.items() if token.special}
+        longest_first = map(re.escape, sorted(self.special, key=len, reverse=True))
+        self.special_token = re.compile(f"({'|'.join(longest_first) or '(?!)'})")
 
-def _piece(part: Part, inputs: tuple[str, ...]) -> str | dict[str, str] | None:
-    if part.kind != "slot":
-        return part.text
-    return {"column": part.text} if part.text in inputs else None
+    def reply(self, row: Cells) -> str:
+        config, ids = self.config, self._encode(row)
+        context = getattr(self.model.config.get_text_config(), "max_position_embeddings", 0) or 0
+        room = context - len(ids) if context > 0 else math.inf
+        how = {"max_new_tokens": min(config["max_tokens"], room), "pad_token_id": self.ends[0]}
+        if heat := config["temperature"]:
+            how |= {"do_sample": True, "temperature": heat, "top_k": config["top_k"] or 0}
+        if stop := [mark for mark in config["stop"] if mark]:
+            how["stopping_criteria"] = [
+                lambda so_far, _: any(m in self._text(so_far[0, len(ids) :]) for m in stop)
+            ]
+        whole = self.model.generate(
+            self.batch(ids), attention_mask=self.batch([1] * len(ids)), **how
+        )
+        return self._text(whole[0, len(ids) :])
 
+    def scores(self, row: Cells, labels: Sequence[str], words: Sequence[str]) -> list[float]:
+        """The log-probability of each label, and then of each word."""
+        ids, decode = self._encode(row), self.tokenizer.decode
+        if self.masked:  # With one mask for each of a label's tokens.
+            at = ids.index(self.tokenizer.mask_token_id)
+            starts_line = decode(ids[:at][-2:], skip_special_tokens=True)[-1:] in "\n"
+            _, spelt = self._spell(*(("\n", "") if starts_line else ("a", " ")), labels, words)
+            sizes = {len(own) for own in spelt}
+            steps = {n: self._run(ids[:at] + [ids[at]] * n + ids[at + 1 :], at, n) for n in sizes}
+            return [steps[len(own)][range(len(own)), own].sum().item() for own in spelt]
+        ending = decode(ids[-4:], clean_up_tokenization_spaces=False)
+        gap = ending[len(ending.rstrip()) :]
+        before, space = (ending, "") if self.chat else ("a" + gap, "" if gap else " ")
+        merged, spelt = self._spell(before, space, labels, words)
+        ids = self._started(ids[: len(ids) - merged])
+        leads = {tuple(own[:-1]) for own in spelt}
+        runs = {lead: self._run([*ids, *lead], len(ids) - 1, len(lead) + 1) for lead in leads}
+        return [runs[tuple(own[:-1])][range(len(own)), own].sum().item() for own in spelt]
 
-def _source(function: Callable[..., Any]) -> str:
-    """The function with all that it uses from its module, so that the two cannot drift apart."""
-    text = inspect.getsource(inspect.getmodule(function))  # type: ignore[arg-type]
-    defined: dict[str, ast.stmt] = {}
-    for node in ast.parse(text).body:
-        match node:
-            case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)]):
-                defined[name] = node
-    needed = [function.__name__]
-    for name in needed:
-        used = {node.id for node in ast.walk(defined[name]) if isinstance(node, ast.Name)}
-        needed += (used & defined.keys()).difference(needed)
-    return "\n".join(
-        "\n\n" * isinstance(node, ast.FunctionDef) + str(ast.get_source_segment(text, node))
-        for name, node in defined.items()
-        if name in needed
-    ).strip()
+    def _run(self, ids: list[int], first: int, count: int) -> Any:
+        return self.model(self.batch(ids)).logits[0, first : first + count].float().log_softmax(-1)
+
+    def _spell(
+        self, ending: str, space: str, labels: Sequence[str], words: Sequence[str]
+    ) -> tuple[int, list[list[int]]]:
+        """How many of the ending's tokens merge into a label, and each label's and word's own."""
+        if any(one != other and other.startswith(one) for one in labels for other in labels):
+            end = "." if self.masked else self.tokenizer.eos_token if self.chat else "\n"
+            labels = [label + end for label in labels]
+        before, joined = self._ids(ending), [self._ids(ending + space + label) for label in labels]
+        kept = max(n for n in range(len(before) + 1) if all(j[:n] == before[:n] for j in joined))
+        single = [self._ids(ending + space + word)[-1:] for word in words]
+        return len(before) - kept, [ids[kept:] for ids in joined] + single
+
+    def _render(self, row: Cells, fill: Callable[[str], str]) -> str:
+        mask = self.tokenizer.mask_token if self.masked else ""
+        chat = _chat(self.config, row, fill, mask)
+        if self.chat:
+            options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+            return self.tokenizer.apply_chat_template(chat, **options)
+        has_mask = mask in _joined(_chat(self.config, row, lambda _: "", mask))
+        return _joined(chat) if has_mask else _with_mask(_joined(chat), mask)
+
+    def _encode(self, row: Cells) -> list[int]:
+        """Special tokens count in the prompt, but in a row they are spelt out as text."""
+        cells: list[str] = []
+
+        def mark(text: str) -> str:
+            cells.append(text)
+            return f"\ue000{len(cells) - 1}\ue001"
+
+        pieces = self.special_token.split(self._render(row, mark))
+        if not any(map(self.special_token.search, cells)):
+            ids = self._ids(self._render(row, str), add_special_tokens=not self.chat)
+        else:
+            ids = []
+            for piece, following in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
+                text = re.sub("\ue000([0-9]+)\ue001", lambda match: cells[int(match[1])], piece)
+                text = (
+                    text.rstrip(" ")
+                    if self.masked and following == self.tokenizer.mask_token
+                    else text
+                )
+                ids += self._ids(text, split_special_tokens=True)
+                ids += [self.special[following]] if following else []
+            if not self.chat:
+                sample = self.tokenizer("a", return_special_tokens_mask=True)
+                own = [i for i, added in enumerate(sample["special_tokens_mask"]) if not added]
+                ids = sample["input_ids"][: own[0]] + ids + sample["input_ids"][own[-1] + 1 :]
+        doubled = not self.chat and ids[:2] == [self.tokenizer.bos_token_id] * 2
+        return self._started(ids[1:] if doubled else ids)
+
+    def _started(self, ids: list[int]) -> list[int]:
+        start = self.tokenizer.bos_token_id
+        return ids or [self.tokenizer.eos_token_id if start is None else start]
+
+    def _ids(self, text: str, **options: bool) -> list[int]:
+        return self.tokenizer(text, **{"add_special_tokens": False, **options})["input_ids"]
+
+    def _text(self, written: Any) -> str:
+        ids = [token for token in written.tolist() if token not in self.ends]
+        return self.tokenizer.backend_tokenizer.decode(ids)
