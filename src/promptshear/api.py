@@ -49,8 +49,6 @@ _CHANGEABLE = {
     *_NO_SERVER,
 }
 
-Result.to_html = page.notebook_html
-
 
 def optimize(
     data: Source,

@@ -1,22 +1,21 @@
-"""Write a run's `report.html`, and the summary that a notebook shows."""
+"""Write a run's `report.html`."""
 
 import base64
 import hashlib
 import json
-import shlex
+import re
 from contextlib import closing
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from promptshear.messages import counted
-from promptshear.report import charts, rows
-from promptshear.report import figures as wording
-from promptshear.report import repeat_command as repeating
-from promptshear.report.diff import marked
+from promptshear.report import charts, figures, repeat_command, rows
+from promptshear.results import advice
+from promptshear.results.marking import MarkedPrompt, marked
 from promptshear.results.result import Point, Result
 from promptshear.storage.documents import read_explanation, read_test_outcomes
 from promptshear.storage.folder import write_file
@@ -24,6 +23,16 @@ from promptshear.storage.store import FILE_NAME, Store
 
 REPORT_FILE = "report.html"
 _ROWS_CHOICE = "report rows"
+_QUOTATION = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1)[^\\])*\1""")  # As `repr` writes one.
+
+
+class View(NamedTuple):
+    """A prompt that the reader can select: a named result, or a point on the front."""
+
+    name: str
+    option: str  # That selects it in `export`.
+    point: Point
+    marked: MarkedPrompt
 
 
 def write_report(result: Result, with_rows: bool | None = None) -> Path:
@@ -36,60 +45,45 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
             with_rows = json.loads(store.document(_ROWS_CHOICE) or "null")
         tested, explanation = read_test_outcomes(folder), read_explanation(result)
     with_rows = bool(tested) and (result.settings.report_rows if with_rows is None else with_rows)
-    script, choices = _asset("report.js"), _choices(result)
-    front = [(point.length, point.validation or 0.0) for *_, point in choices]
+    script, views = _asset("report.js"), _views(result)
+    dots = [view for view in views if view.name != "tuned" and view.point.validation is not None]
+    front = [(point.length, point.validation or 0.0) for point in result.front]
+    named = [(view.point.length, view.point.validation or 0.0) for view in dots]
     progress = [(step.tokens, step.score) for step in result.history]
-    page = _render(
-        "report.html",
-        result,
+    breakdowns: dict[str, rows.Breakdown] = {
+        name: rows.breakdown(tested, name, result.task) for name in result.entries if tested
+    }
+    template = _environment().get_template("report.html")
+    page = template.render(
+        result=result,
+        entries=result.entries,
+        unit=result.model.length_unit,
         style=_asset("report.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        with_rows=with_rows,
-        breakdowns={
-            name: rows.breakdown(tested, name, result.task, with_rows)
-            for name in wording.entries(result)
-            if tested
-        },
+        row_data=rows.row_data(tested, breakdowns, result.task) if tested and with_rows else None,
+        breakdowns=breakdowns,
+        # A note may quote a row or a reply.
+        notes=[note if with_rows else _QUOTATION.sub("[left out]", note) for note in result.notes],
         explanation=explanation,
-        choices=choices,
-        front=charts.Chart.of(front) if front else None,
+        views=views,
+        dots=dots,
+        front=charts.Chart.of(front + named) if dots else None,
         progress=charts.Chart.of(progress) if progress else None,
-        command=repeating.repeat_command(result),
-        run=shlex.quote(str(folder)),
+        command=repeat_command.repeat_command(result),
+        run=advice.run_argument(result),
     )
     write_file(folder / REPORT_FILE, page)
     return folder / REPORT_FILE
 
 
-def notebook_html(result: Result) -> str:
-    return _render("notebook.html", result, report=result.folder / REPORT_FILE)
-
-
-def _choices(result: Result) -> list[tuple[str, str, Point]]:
-    """The points to pick among: each one's name, its option for `export`, and itself."""
-    choices = [(f"point {n}", f"--point {n}", point) for n, point in enumerate(result.front, 1)]
-    for name, entry in (("best", result.best), ("start", result.start)):
-        same = [i for i, (*_, point) in enumerate(choices) if point.prompt == entry.prompt]
-        if not same:
-            choices.append((name, f"--use {name}", entry))
-        elif choices[same[0]][0] != "best":
-            choices[same[0]] = (name, *choices[same[0]][1:])
-    return [choice for choice in choices if choice[2].validation is not None]
-
-
-def _render(template: str, result: Result, **values: Any) -> str:
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            result=result,
-            entries=wording.entries(result),
-            verdict=wording.verdict(result),
-            unit=result.model.length_unit,
-            **values,
-        )
-    )
+def _views(result: Result) -> list[View]:
+    found: list[tuple[str, str, Point]] = [(n, f"--use {n}", e) for n, e in result.entries.items()]
+    for number, point in enumerate(result.front, 1):
+        if point.prompt not in (result.start.prompt, result.best.prompt):
+            found.append((f"point {number}", f"--point {number}", point))
+    start, layout = result.start.template, result.task.layout
+    return [View(*own, marked(start, own[2].template, layout)) for own in found]
 
 
 @cache
@@ -102,19 +96,21 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        points=wording.points,
-        signed=wording.signed,
-        score_range=wording.score_range,
-        change_range=wording.change_range,
+        points=figures.points,
+        signed=figures.signed,
+        score_range=figures.score_range,
+        change_range=figures.change_range,
+        with_code=figures.with_code,
         compact=charts.compact,
         counted=counted,
         number="{:,.0f}".format,
     )
     environment.globals.update(
-        marked=marked,
+        advice=advice,
+        call_cost=figures.call_cost,
         score_axis=charts.score_axis,
         most_classes=rows.MOST_CLASSES,
-        stand_in_data=repeating.STAND_IN_DATA,
+        stand_in_data=repeat_command.STAND_IN_DATA,
     )
     return environment
 

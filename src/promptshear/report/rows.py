@@ -1,13 +1,12 @@
-"""What happened on the test rows: which classes were confused, and which rows changed."""
+"""What happened on the test rows: which classes were confused, and each row's answers."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from promptshear.results.result import TaskRecord, TestOutcomes
 
 MOST_CLASSES = 16  # With more, a matrix is too wide to read.
 _MOST_MISTAKES = 15
-_MOST_ROWS = 50
 
 
 class Confusion(NamedTuple):
@@ -22,6 +21,9 @@ class Confusion(NamedTuple):
     def total(self, name: str) -> int:
         return sum(count for (right, _), count in self.counts.items() if right == name)
 
+    def recall(self, name: str) -> float:
+        return self.counts[name, name] / self.total(name)
+
     @property
     def mistakes(self) -> list[tuple[str, str | None, int]]:
         wrong = [
@@ -30,45 +32,42 @@ class Confusion(NamedTuple):
         return wrong[:_MOST_MISTAKES]
 
 
-class ChangedRow(NamedTuple):
-    inputs: dict[str, str]
-    right: str | None
-    before: str | None
-    after: str | None
-
-
-class Changed(NamedTuple):
-    total: int
-    rows: list[ChangedRow]  # The largest changes, if rows are shown at all.
-
-
 class Breakdown(NamedTuple):
     confusion: Confusion | None
-    fixed: Changed
-    broken: Changed
+    fates: list[str]  # Each row's, against the start: broken, fixed, wrong or right.
 
 
-def breakdown(tested: TestOutcomes, name: str, task: TaskRecord, with_rows: bool) -> Breakdown:
-    """One result against the start."""
-    rows, outputs = tested.rows, tested.outputs
-    rights = [row.get(task.label) if task.label else None for row in rows]
-    gains = [
-        new - old for old, new in zip(tested.values["start"], tested.values[name], strict=True)
+def breakdown(tested: TestOutcomes, name: str, task: TaskRecord) -> Breakdown:
+    fates = [
+        "broken" if new < old else "fixed" if new > old else "right" if new else "wrong"
+        for old, new in zip(tested.values["start"], tested.values[name], strict=True)
     ]
+    if not (task.classes and task.label):
+        return Breakdown(None, fates)
+    rights = (row[task.label] for row in tested.rows)
+    counts = Counter(zip(rights, tested.outputs[name], strict=True))
+    return Breakdown(Confusion(task.classes, counts), fates)
 
-    def changed(sign: int) -> Changed:
-        places = [i for i, gain in enumerate(gains) if sign * gain > 0]
-        shown = sorted(places, key=lambda i: -abs(gains[i]))[: _MOST_ROWS * with_rows]
-        inputs = {i: {column: rows[i][column] for column in task.inputs} for i in shown}
-        return Changed(
-            len(places),
-            [
-                ChangedRow(inputs[i], rights[i], outputs["start"][i], outputs[name][i])
-                for i in shown
-            ],
-        )
 
-    counts = Counter(zip(map(str, rights), outputs[name], strict=True))
-    return Breakdown(
-        Confusion(task.classes, counts) if task.classes else None, changed(1), changed(-1)
-    )
+def row_data(
+    tested: TestOutcomes, breakdowns: dict[str, Breakdown], task: TaskRecord
+) -> list[dict[str, Any]]:
+    """What the page's script lists. Columns that the task does not use stay out."""
+
+    def answer(name: str, place: int) -> dict[str, Any]:
+        output, replies = tested.outputs[name][place], tested.replies.get(name)
+        return {
+            "output": output,
+            "reply": replies[place] if replies and replies[place].strip() != output else None,
+            "score": tested.values[name][place],
+            "fate": breakdowns[name].fates[place],
+        }
+
+    return [
+        {
+            "inputs": [(column, row[column]) for column in task.inputs],
+            "right": row.get(task.label) if task.label else None,
+            "answers": {name: answer(name, place) for name in breakdowns},
+        }
+        for place, row in enumerate(tested.rows)
+    ]

@@ -1,8 +1,7 @@
 """What a run found: the contents of `result.json`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -198,8 +197,6 @@ class Result(BaseModel):
     earlier: list[EarlierResult]  # What each earlier budget had found.
     folder: Path = Field(default=Path(), exclude=True)
 
-    to_html: ClassVar[Callable[["Result"], str] | None] = None  # The API supplies the report's.
-
     @property
     def entries(self) -> dict[Choice, Entry]:
         named: dict[Choice, Entry] = {"start": self.start, "best": self.best}
@@ -211,8 +208,10 @@ class Result(BaseModel):
             raise UsageError(f"This run has no {use!r} result. Use 'best' or 'start'.")
         return entry
 
-    def _repr_html_(self) -> str | None:
-        return Result.to_html(self) if Result.to_html else None
+    def _repr_html_(self) -> str:
+        from promptshear.results.notebook import summary_html  # It imports this module.
+
+        return summary_html(self)
 
 
 class TestOutcomes(BaseModel):
