@@ -49,7 +49,7 @@ def test_mypy_sees_the_options(tmp_path):
 def test_public_names_load_lazily_and_no_subpackage_hides_one():
     code = """import sys, promptshear
 assert not {"numpy", "pydantic"} & sys.modules.keys()
-import promptshear.export.formats
+import promptshear.exports.formats
 from promptshear import *
 assert callable(export) and callable(promptshear.export) and Result.__name__ == "Result"
 """

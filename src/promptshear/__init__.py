@@ -53,9 +53,6 @@ if TYPE_CHECKING:
     from promptshear.results.result import Comparison, Entry, Estimate, Evaluation, Measured, Result
     from promptshear.version import __version__
 else:
-    # A subpackage's first import binds its name here, where it would hide the function `export`.
-    import_module("promptshear.export")
-    del globals()["export"]
 
     def __getattr__(name: str) -> object:
         """Names load on first use, which keeps `promptshear --help` quick."""

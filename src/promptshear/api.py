@@ -15,7 +15,7 @@ from promptshear.data.reading import Source, read_table
 from promptshear.data.table import Table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
-from promptshear.export import formats
+from promptshear.exports import formats
 from promptshear.inference.pipeline import Pipeline
 from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle

@@ -135,10 +135,7 @@ def written(release, tmp_path_factory, tiny_causal, tiny_chat):
 
 
 @pytest.mark.parametrize("question", write_format_1.queries())
-def test_answers_keep_their_keys(written, question, request):
-    if question in ("attribute", "state"):
-        reason = "A message inside a question is spelt with its `extra` field."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_answers_keep_their_keys(written, question):
     keys = [answer_key("a model", query).hex() for query in write_format_1.queries()[question]]
     assert keys == written.keys[question]
 

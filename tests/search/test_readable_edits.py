@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import promptshear
 from promptshear.prompts import examples
-from promptshear.prompts.rules import rules
+from promptshear.prompts.rules import lost, rules
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import sentences
 from promptshear.search.auto.edits import applied
@@ -192,10 +192,19 @@ def test_which_sentences_no_score_may_remove(text, vital):
     assert {rule.is_vital for rule in rules(Prompt.parse(text, []), CLASSES)} == {vital}
 
 
-def test_the_same_words_under_another_condition_are_no_repeat():
-    text = "A refund is asked for. Pass it to a person. The writer is angry. Pass it to a person."
-    assert len(rules(Prompt.parse(text, []), CLASSES)) == 4
-    assert (
-        len(rules(Prompt.parse("Keep replies short. Be kind. Keep replies short.", []), CLASSES))
-        == 2
-    )
+@pytest.mark.parametrize(
+    ("kept", "dropped", "is_repeat"),
+    [
+        ("Keep replies short. Be kind.", " Keep replies short.", True),
+        (
+            "A refund is due. Pass it to a person. The writer is angry.",
+            " Pass it to a person.",
+            False,
+        ),
+        ("# Refunds\nCall the duty manager.\n\n# Threats", "\nCall the duty manager.", False),
+        ("```\n- id\n- name\n", "- id\n", False),
+    ],
+)
+def test_the_same_words_under_another_condition_are_no_repeat(kept, dropped, is_repeat):
+    before, after = (rules(Prompt.parse(text, []), CLASSES) for text in (kept + dropped, kept))
+    assert (not lost(before, after)) == is_repeat

@@ -1,16 +1,15 @@
 """What a command prints when it ends."""
 
-import shlex
 from collections.abc import Collection, Iterator
 
 from rich.table import Table
 
 from promptshear.cli.terminal import console, printable
-from promptshear.messages import counted, listed
+from promptshear.messages import counted
 from promptshear.prompts.changes import compare
 from promptshear.prompts.template import Prompt
 from promptshear.report.page import REPORT_FILE
-from promptshear.report.repeat_command import STAND_IN_DATA
+from promptshear.results import advice
 from promptshear.results.result import Entry, Estimate, Evaluation, Measured, Result
 from promptshear.storage.folder import PROMPT_FILE, RESULT_FILE
 
@@ -44,7 +43,11 @@ def show_result(result: Result, as_json: bool, already_said: Collection[str]) ->
     out.print()
     for sentence in (*_remarks(result), *(n for n in result.notes if n not in already_said)):
         out.print(printable(sentence))
-    section(f"To use {name}:", *_usage(result))
+    section(
+        f"To use {name}:",
+        advice.how_scored(result, name),
+        *(f"  {line}" for line in advice.commands(result).values()),
+    )
 
 
 def show_evaluation(evaluation: Evaluation, as_json: bool) -> None:
@@ -134,37 +137,6 @@ def _changes(result: Result) -> dict[str, list[str]]:
         "Added in best:": added,
     }
     return {heading: texts for heading, texts in found.items() if texts}
-
-
-def _usage(result: Result) -> Iterator[str]:
-    name, task = result.recommended, result.task
-    run, data = (
-        shlex.quote("./" * path.startswith("-") + path)
-        for path in (str(result.folder), result.sources.get("data", STAND_IN_DATA))
-    )
-    formats = ["python"]
-    if name == "tuned":
-        yield "Its score needs its fitted readout, which `predict` and the Python export apply."
-    elif result.answer == "ranked":
-        yield (
-            "Its score comes from ranking the labels' probabilities, and a plain reply may score "
-            "far lower. `predict` and the Python export rank them."
-        )
-    else:
-        how = task.decoding
-        limit = counted(how.max_tokens if how else task.reply_tokens or 0, "token")
-        stop = f" and stopped at the first of {listed(how.stop)}" if how and how.stop else ""
-        sampled = (
-            f"sampled at temperature {how.temperature:g}" if how and how.temperature else "greedy"
-        )
-        best_of = f" (the best of {how.best_of})" if how and how.best_of > 1 else ""
-        yield f"Replies were {sampled}{best_of}, limited to {limit}{stop}. Use the same settings."
-        formats.insert(
-            0, "request" if result.model.dialect else "messages" if result.model.chat else "text"
-        )
-    yield f"  promptshear predict {run} {data} --use {name}"
-    for format in formats:
-        yield f"  promptshear export {run} --format {format} --use {name}"
 
 
 def _remarks(result: Result) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The sentences that a user wrote, and which of them no score may remove."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Rule(NamedTuple):
     is_vital: bool
 
 
-def rules(prompt: Prompt, labels: Sequence[str]) -> set[Rule]:
+def rules(prompt: Prompt, labels: Sequence[str]) -> list[Rule]:
     """Every sentence outside the demonstrations."""
     own = (part for part in prompt.parts if part.row is None)
     text = "".join(part.text if part.is_written else "\n\n" for part in own)
@@ -38,7 +39,7 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> set[Rule]:
     item = re.compile(
         rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
     )
-    found: set[Rule] = set()
+    found: list[Rule] = []
     heading = before = last = ""
     for start, stop in sentence_spans(text):
         sentence = " ".join(text[start:stop].split())
@@ -54,9 +55,15 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> set[Rule]:
         )
         # Equal lines of a schema are no repeats.
         repeats = sum(rule.text == sentence for rule in found) if in_block else 0
-        found.add(Rule(sentence, context + "+" * repeats, bool(is_vital)))
+        found.append(Rule(sentence, context + "+" * repeats, bool(is_vital)))
         heading = sentence if _HEADING.match(sentence) else heading
     return found
+
+
+def lost(before: Sequence[Rule], after: Sequence[Rule]) -> list[Rule]:
+    """The sentences that are gone, other than repeats of one that stays."""
+    fewer = Counter(rule.text for rule in before) - Counter(rule.text for rule in after)
+    return [rule for rule in before if rule.text in fewer and rule not in after]
 
 
 def _braced(text: str) -> list[tuple[int, int]]:

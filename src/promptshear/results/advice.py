@@ -1,4 +1,4 @@
-"""What the report and a notebook both say: which result to use, and how."""
+"""What the terminal, the report and a notebook all say: which result to use, and how."""
 
 import shlex
 

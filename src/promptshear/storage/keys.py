@@ -20,6 +20,6 @@ def _spelt(message: Message) -> str:
 
 @lru_cache(maxsize=64)
 def _question_digest(question: Question) -> bytes:
-    name, _, fields = repr(question).partition("(")
+    name, _, fields = repr(question).replace("), extra='')", "))").partition("(")
     text = f"{_STORED_NAMES.get(name, name)}({fields}"
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()

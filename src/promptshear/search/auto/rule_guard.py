@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import bdtr
 
-from promptshear.prompts.rules import Rule, rules
+from promptshear.prompts.rules import Rule, lost, rules
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.tasks.base import Outcomes
@@ -20,12 +20,13 @@ class RuleGuard:
     def __init__(self, problem: Problem, start: Prompt, is_active: bool) -> None:
         self._groups = np.asarray(problem.groups or range(len(problem.table)))
         self._rules = cache(lambda prompt: rules(prompt, problem.task.labels))
-        self._written = self._rules(start) if is_active else set()
+        self._written = {rule.text for rule in self._rules(start)} if is_active else set()
 
-    def lost(self, parent: Prompt, child: Prompt) -> set[Rule]:
+    def lost(self, parent: Prompt, child: Prompt) -> list[Rule]:
         if not self._written:
-            return set()
-        return (self._written & self._rules(parent)) - self._rules(child)
+            return []
+        gone = lost(self._rules(parent), self._rules(child))
+        return [rule for rule in gone if rule.text in self._written]
 
     def may_race(self, parent: Prompt, child: Prompt) -> bool:
         return not any(rule.is_vital for rule in self.lost(parent, child))
@@ -33,7 +34,7 @@ class RuleGuard:
     def is_clearly_better(self, before: Outcomes, after: Outcomes, rows: Sequence[int]) -> bool:
         """A sign test, in which copies of a row count once."""
         changes = np.bincount(self._groups[list(rows)], after.values - before.values)
-        gained, lost = int(np.sum(changes > 1e-9)), int(np.sum(changes < -1e-9))
-        if not lost:
-            return gained >= _LEAST_UNOPPOSED_GAINS
-        return bool(changes.sum() > 0 and bdtr(lost, gained + lost, 0.5) <= _CHANCE)
+        gains, losses = int(np.sum(changes > 1e-9)), int(np.sum(changes < -1e-9))
+        if not losses:
+            return gains >= _LEAST_UNOPPOSED_GAINS
+        return bool(changes.sum() > 0 and bdtr(losses, gains + losses, 0.5) <= _CHANCE)

@@ -16,7 +16,7 @@ from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import merge, shared_length
 from promptshear.models.local.engine.threads import in_threads, thread_count
 
-_LEAST_SEQUENCES_PER_THREAD = 64  # Below this, plan the weights costs more than the arithmetic.
+_LEAST_SEQUENCES_PER_THREAD = 64  # Below this, reading the weights costs more than the arithmetic.
 
 
 def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState]) -> None:

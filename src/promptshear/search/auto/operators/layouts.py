@@ -54,7 +54,11 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
         return [*row, Part("\n\n" + question.format(**names))]
 
     def layout(
-        head: Sequence[Part], query: Sequence[Part], count: int, as_turns: bool = True, last: Sequence[Part] = ()
+        head: Sequence[Part],
+        query: Sequence[Part],
+        count: int,
+        as_turns: bool = True,
+        last: Sequence[Part] = (),
     ) -> list[Part]:
         parts = shown(context, query, balanced(context, count), as_turns)
         return examples.added(Prompt.of([*head, *(last or query)]), parts)

@@ -11,7 +11,7 @@ from promptshear.models.matching import match_label
 from promptshear.storage.documents import read_test_outcomes
 from promptshear.storage.folder import write_result
 from promptshear.tasks.generation.metrics.text import ExactMatch
-from tests.export.conversations import CONVERSATION, QUOTES, with_history
+from tests.exports.conversations import CONVERSATION, QUOTES, with_history
 from tests.jobs import critic, on, reviews
 from tests.models.test_matching import LABEL_SETS, STATED
 from tests.real_servers import ROOT, require

@@ -11,7 +11,7 @@ from typing import Any
 
 from promptshear.config.settings import read_metric
 from promptshear.errors import UsageError
-from promptshear.export.export_spec import ExportSpec, as_json
+from promptshear.exports.export_spec import ExportSpec, as_json
 from promptshear.models.server.keys import is_openai
 from promptshear.prompts.template import HISTORY, Prompt
 from promptshear.tasks.generation.metrics.text import ExactMatch

@@ -5,8 +5,8 @@ import re
 from pprint import pformat
 from typing import Any
 
-from promptshear.export import standalone
-from promptshear.export.export_spec import ExportSpec
+from promptshear.exports import standalone
+from promptshear.exports.export_spec import ExportSpec
 from promptshear.models import matching
 from promptshear.models.server import first_tokens
 from promptshear.models.server.keys import is_openai

@@ -11,11 +11,11 @@ import pytest
 
 import promptshear
 from promptshear.api import export
-from promptshear.export import standalone
+from promptshear.exports import standalone
 from promptshear.models import matching
 from promptshear.models.server import first_tokens
 from promptshear.storage.folder import write_result
-from tests.export.conversations import CONVERSATION, QUOTES, with_history
+from tests.exports.conversations import CONVERSATION, QUOTES, with_history
 from tests.fake_server import fake_server
 from tests.jobs import critic, on, reviews
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from promptshear.errors import UsageError
-from promptshear.export.export_spec import ExportSpec, as_json
-from promptshear.export.promptfoo import promptfoo_config
-from promptshear.export.python_file import python_file
+from promptshear.exports.export_spec import ExportSpec, as_json
+from promptshear.exports.promptfoo import promptfoo_config
+from promptshear.exports.python_file import python_file
 from promptshear.messages import listed, quoted
 from promptshear.results.result import Choice, Result
 from promptshear.storage import trust
