@@ -24,7 +24,7 @@ from promptshear.prepare.backends import name_loaded
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.request import prepare
-from promptshear.prepare.task import conform
+from promptshear.prepare.task_record import conform
 from promptshear.report import page
 from promptshear.results.explanation import Explanation
 from promptshear.results.result import Choice, Estimate, Evaluation, Result

@@ -10,7 +10,7 @@ from promptshear.api import export
 from promptshear.models.matching import match_label
 from promptshear.storage.documents import read_test_outcomes
 from promptshear.storage.folder import write_result
-from promptshear.tasks.generation.metrics.text import ExactMatch
+from promptshear.tasks.generation.metrics.text_match import ExactMatch
 from tests.exports.conversations import CONVERSATION, QUOTES, with_history
 from tests.jobs import critic, on, reviews
 from tests.models.test_matching import LABEL_SETS, STATED

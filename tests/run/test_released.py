@@ -27,8 +27,8 @@ from promptshear.models.local.loading import Checkpoint
 from promptshear.prepare.planning import Planner
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search import registry
+from promptshear.storage.answer_keys import answer_key
 from promptshear.storage.documents import read_explanation, read_spec
-from promptshear.storage.keys import answer_key
 from promptshear.storage.store import Store
 from tests.fake_server import FakeServer, fake_server
 from tests.jobs import PROMPT, Stopper, critic, findings, journal, on, reviews, write_csv

@@ -10,7 +10,7 @@ from promptshear.search.papers.quine import Quine, QuineSettings, SteadyQuine
 from promptshear.search.requests import Announce, Score
 from promptshear.tasks.generation.decoding import Decoding
 from promptshear.tasks.generation.metrics.number import FinalNumber
-from promptshear.tasks.generation.metrics.text import ExactMatch
+from promptshear.tasks.generation.metrics.text_match import ExactMatch
 from promptshear.tasks.generation.task import Generation
 from tests.search import scripted
 

@@ -14,7 +14,7 @@ from promptshear.errors import UsageError
 from promptshear.exports.export_spec import ExportSpec, as_json
 from promptshear.models.server.keys import is_openai
 from promptshear.prompts.template import HISTORY, Prompt
-from promptshear.tasks.generation.metrics.text import ExactMatch
+from promptshear.tasks.generation.metrics.text_match import ExactMatch
 from promptshear.tasks.history import history_messages
 
 _EXPECTED = "expected"

@@ -21,7 +21,7 @@ from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
 from promptshear.prepare.probing import sample_chats
 from promptshear.prepare.row_filters import overflowing, quoted_in
-from promptshear.prepare.task import build_task, conform, frame
+from promptshear.prepare.task_record import build_task, conform, frame
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
 from promptshear.results.result import Choice, Evaluation, Result, TaskRecord

@@ -11,7 +11,7 @@ from promptshear.config.budget import Budget, Cost
 from promptshear.models.asking import checked
 from promptshear.models.base import Batch, Model, Query, TokenCount, Usage, Value
 from promptshear.search.requests import Allowance, BudgetSpent
-from promptshear.storage.keys import answer_key
+from promptshear.storage.answer_keys import answer_key
 from promptshear.storage.store import Step, Store
 from promptshear.tasks.base import Role
 

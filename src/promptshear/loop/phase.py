@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from promptshear.config.budget import Budget
 from promptshear.config.callback import Callback, Status
-from promptshear.loop.assembly import Findings, assemble
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested, test
+from promptshear.loop.result_builder import Findings, assemble
 from promptshear.loop.search import Selected, search_and_select, unquoted
 from promptshear.models.base import Usage
 from promptshear.prepare.job import Job

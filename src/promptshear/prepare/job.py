@@ -13,7 +13,7 @@ from promptshear.models.server.settings import ServerSettings
 from promptshear.prepare.answers import wanted_answer
 from promptshear.prepare.backends import Backend, open_backends
 from promptshear.prepare.row_filters import characters, estimated_spare, spare_tokens
-from promptshear.prepare.task import build_task
+from promptshear.prepare.task_record import build_task
 from promptshear.prompts.template import MASK, Prompt
 from promptshear.search.method import Method
 from promptshear.search.problem import Costs, Limits, Problem

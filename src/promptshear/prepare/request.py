@@ -15,8 +15,8 @@ from promptshear.prepare.backends import open_backends
 from promptshear.prepare.initial_prompt import initial_prompt
 from promptshear.prepare.job import Job, test_is_billed
 from promptshear.prepare.row_filters import quoted_in, scorable
-from promptshear.prepare.split import split_rows
-from promptshear.prepare.task import Frame, build_task, conform, frame
+from promptshear.prepare.row_split import split_rows
+from promptshear.prepare.task_record import Frame, build_task, conform, frame
 from promptshear.prompts.template import MASK, Prompt
 from promptshear.search.problem import Problem
 from promptshear.storage.spec import SourceFile, Spec

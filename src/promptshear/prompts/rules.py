@@ -22,7 +22,7 @@ _HEADING = re.compile(r"#|<\w+>$|.*:$")
 _REFERS_BACK = re.compile(r"(?i)\b(?:it|its|this|that|these|those|they|them|then|so|otherwise)\b")
 
 
-class Rule(NamedTuple):
+class Sentence(NamedTuple):
     """Two sentences are one rule only if they say the same thing in the same context."""
 
     text: str
@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     is_vital: bool
 
 
-def rules(prompt: Prompt, labels: Sequence[str]) -> list[Rule]:
+def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
     """Every sentence outside the demonstrations."""
     own = (part for part in prompt.parts if part.row is None)
     text = "".join(part.text if part.is_written else "\n\n" for part in own)
@@ -39,7 +39,7 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Rule]:
     item = re.compile(
         rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
     )
-    found: list[Rule] = []
+    found: list[Sentence] = []
     heading = before = last = ""
     for start, stop in sentence_spans(text):
         sentence = " ".join(text[start:stop].split())
@@ -55,12 +55,12 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Rule]:
         )
         # Equal lines of a schema are no repeats.
         repeats = sum(rule.text == sentence for rule in found) if in_block else 0
-        found.append(Rule(sentence, context + "+" * repeats, bool(is_vital)))
+        found.append(Sentence(sentence, context + "+" * repeats, bool(is_vital)))
         heading = sentence if _HEADING.match(sentence) else heading
     return found
 
 
-def lost(before: Sequence[Rule], after: Sequence[Rule]) -> list[Rule]:
+def lost(before: Sequence[Sentence], after: Sequence[Sentence]) -> list[Sentence]:
     """The sentences that are gone, other than repeats of one that stays."""
     fewer = Counter(rule.text for rule in before) - Counter(rule.text for rule in after)
     return [rule for rule in before if rule.text in fewer and rule not in after]

@@ -23,12 +23,12 @@ from promptshear.models.base import (
     Value,
 )
 from promptshear.models.matching import without_reasoning
-from promptshear.models.server.allowance import Allowance, generous_input
 from promptshear.models.server.connection import Connection
 from promptshear.models.server.dispatch import dispatch
 from promptshear.models.server.native import ollama_context
 from promptshear.models.server.scores import listed_scores, named_scores, reply_scores, spelled
 from promptshear.models.server.settings import Dialect, ServerSettings
+from promptshear.models.server.spending_limit import SpendingLimit, generous_input
 from promptshear.models.server.truncation import check_whole
 from promptshear.models.server.wire import Request, Response, Writer, chat_text, read_response
 
@@ -97,10 +97,8 @@ class ServerModel:
 
     def prepare(self, queries: Sequence[Query]) -> Batch:
         calls = [self._call(query) for query in queries]
-        allowance = Allowance([call.request for call in calls], self.settings, self.dialect)
-        return _ServerBatch(
-            allowance.limit, allowance.expected, partial(self._run, calls, allowance)
-        )
+        spending = SpendingLimit([call.request for call in calls], self.settings, self.dialect)
+        return _ServerBatch(spending.limit, spending.expected, partial(self._run, calls, spending))
 
     @cached_property
     def _connection(self) -> Connection:
@@ -132,17 +130,17 @@ class ServerModel:
         token_ids = [self.dialect.label_tokens[spelling] for spelling in spellings]
         return _Call(self._writer.scoring(chat, token_ids), partial(_read_named, token_ids))
 
-    def _run(self, calls: Sequence[_Call], allowance: Allowance) -> Iterator[Delivery]:
+    def _run(self, calls: Sequence[_Call], spending: SpendingLimit) -> Iterator[Delivery]:
         connection = self._connection
 
         def ask(index: int, stopping: threading.Event) -> Iterator[Delivery]:
             request, read = calls[index]
-            allowance.check()
+            spending.check()
             response = read_response(connection.complete(request.body, stopping))
             usage = response.usage(
                 self.settings.prices, generous_input(request.text, self.dialect), request.max_tokens
             )
-            allowance.spend(usage)
+            spending.spend(usage)
             try:
                 check_whole(request, response, self.dialect, self._cutting_window)
                 value, missing = read(response)

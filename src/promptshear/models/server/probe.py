@@ -8,7 +8,6 @@ from typing import Any
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Message, Usage
 from promptshear.models.matching import match_label
-from promptshear.models.server.allowance import generous_input, worst_case
 from promptshear.models.server.connection import Connection, Json, RefusedRequestError
 from promptshear.models.server.keys import is_openai
 from promptshear.models.server.native import declared_context, ollama_context, vllm_tokens
@@ -20,6 +19,7 @@ from promptshear.models.server.scores import (
     spelled,
 )
 from promptshear.models.server.settings import Dialect, ServerSettings
+from promptshear.models.server.spending_limit import generous_input, worst_case
 from promptshear.models.server.truncation import check_whole
 from promptshear.models.server.wire import (
     Request,

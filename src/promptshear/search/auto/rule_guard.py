@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import bdtr
 
-from promptshear.prompts.rules import Rule, lost, rules
+from promptshear.prompts.rules import Sentence, lost, rules
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.tasks.base import Outcomes
@@ -22,7 +22,7 @@ class RuleGuard:
         self._rules = cache(lambda prompt: rules(prompt, problem.task.labels))
         self._written = {rule.text for rule in self._rules(start)} if is_active else set()
 
-    def lost(self, parent: Prompt, child: Prompt) -> list[Rule]:
+    def lost(self, parent: Prompt, child: Prompt) -> list[Sentence]:
         if not self._written:
             return []
         gone = lost(self._rules(parent), self._rules(child))

@@ -2,7 +2,7 @@
 
 from promptshear.search.auto.operators import (
     demonstrations,
-    examples,
+    example_edits,
     layouts,
     pruning,
     rewrites,
@@ -14,9 +14,9 @@ from promptshear.search.auto.operators.base import Operator
 OPERATORS: dict[str, Operator] = {
     # These keep a prompt readable.
     "layouts": layouts.Layouts(),
-    "more-examples": examples.MoreExamples(),
-    "fewer-examples": examples.FewerExamples(),
-    "example-order": examples.ExampleOrder(),
+    "more-examples": example_edits.MoreExamples(),
+    "fewer-examples": example_edits.FewerExamples(),
+    "example-order": example_edits.ExampleOrder(),
     "label-order": sentences.LabelOrder(),
     "hints": sentences.Hints(),
     "sentence-drops": sentences.SentenceDrops(),

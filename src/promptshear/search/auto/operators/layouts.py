@@ -6,7 +6,7 @@ from promptshear.prompts import examples, fewshot
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.auto.edits import Edit, becoming
 from promptshear.search.auto.operators.base import Context, Operator
-from promptshear.search.auto.operators.examples import balanced, shown, styles
+from promptshear.search.auto.operators.example_edits import balanced, shown, styles
 
 _FEW, _SOME, _MANY, _MOST = 6, 20, 48, 100  # Demonstrations.
 _MOST_LABELS_TO_REPEAT = 8
@@ -54,17 +54,12 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
         return [*row, Part("\n\n" + question.format(**names))]
 
     def layout(
-        head: Sequence[Part],
-        query: Sequence[Part],
-        count: int,
-        as_turns: bool = True,
-        last: Sequence[Part] = (),
+        head: Sequence[Part], query: Sequence[Part], count: int, as_turns: bool = True
     ) -> list[Part]:
         parts = shown(context, query, balanced(context, count), as_turns)
-        return examples.added(Prompt.of([*head, *(last or query)]), parts)
+        return examples.added(Prompt.of([*head, *query]), parts)
 
     start = fewshot.question(task.inputs, name, task.labels)
-    cue = [*row, Part(f"\n\nWhich {name.lower()} is this?")]
     fields = fewshot.query_block(task.inputs, name)
     repeated = [
         ("Asked each demonstration the question", layout([], start, _SOME)),
@@ -75,12 +70,12 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
     ]
     if len(task.labels) > _MOST_LABELS_TO_REPEAT:
         yield "Gave an instruction, and fields in each turn", layout(instruction, fields, _MOST)
-        yield "Listed the labels in the last turn only", layout([], cue, _MOST, last=start)
         yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MOST)
+        yield "Listed demonstrations inline", layout(opening, fields, _MOST, as_turns=False)
         yield repeated[0]
     else:
         yield from repeated
         yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MANY)
         yield from (("Asked another way", asking(question)) for question in _QUESTIONS)
         yield "Asked a few demonstrations the question", layout([], start, _FEW)
-    yield "Listed demonstrations inline", layout(opening, fields, _SOME, as_turns=False)
+        yield "Listed demonstrations inline", layout(opening, fields, _SOME, as_turns=False)

@@ -11,7 +11,7 @@ from pydantic import Field
 from promptshear.errors import UsageError
 from promptshear.messages import quoted
 from promptshear.tasks.generation.metrics.base import Case, Rule, Texts
-from promptshear.tasks.generation.metrics.text import words
+from promptshear.tasks.generation.metrics.text_match import words
 
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")  # 007 is a code, not 7.
 

@@ -5,7 +5,13 @@ from promptshear.tasks.generation.metrics.json_fields import JsonFields
 from promptshear.tasks.generation.metrics.judge import Judge
 from promptshear.tasks.generation.metrics.number import FinalNumber
 from promptshear.tasks.generation.metrics.style import StyleTransfer
-from promptshear.tasks.generation.metrics.text import Avoids, Contains, ExactMatch, Regex, TokenF1
+from promptshear.tasks.generation.metrics.text_match import (
+    Avoids,
+    Contains,
+    ExactMatch,
+    Regex,
+    TokenF1,
+)
 
 METRICS: dict[str, type[Metric]] = {
     "exact": ExactMatch,

@@ -25,7 +25,7 @@ def generous_input(text: str, dialect: Dialect) -> int:
     return dialect.overhead_tokens + _MESSAGE_TOKENS + min(size, ceil(likely))
 
 
-class Allowance:
+class SpendingLimit:
     """A limit that holds because it is enforced.
 
     Counting every byte as a token would reserve about four times what English costs. So no

@@ -1,0 +1,109 @@
+"""Chat models with no options, scored on their replies. Whole commands are timed.
+
+python -m benchmarks.chat [granite] [free] [smollm] [ideas] [gradients]
+"""
+
+import json
+import subprocess
+import sys
+import time
+from statistics import fmean
+
+import promptshear
+from benchmarks import data
+from benchmarks.runner import RESULTS, print_table, run
+from promptshear.data.demo import demo_rows
+
+GRANITE = "ibm-granite/granite-4.0-350m"
+TASKS = ("sst2", "subj", "agnews", "clinc-work", "tickets")
+
+
+def rows(task):
+    """200 to search on, and 300 to test on (200 for the demo's tickets)."""
+    if task == "tickets":
+        return demo_rows()[:200], demo_rows()[200:]
+    return data.rows(task, "train")[:200], data.rows(task, "test")[:300]
+
+
+def command(name, task, model, *options):
+    """The result and the command's seconds. A run that was cut short resumes, and has no time."""
+    folder = RESULTS / name / task
+    out, timing = folder / "run", folder / "seconds"
+    if out.exists():
+        return promptshear.resume(out), float(timing.read_text()) if timing.exists() else None
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / "data.jsonl", folder / "test.jsonl"]
+    for path, own in zip(files, rows(task), strict=True):
+        path.write_text("".join(json.dumps(row) + "\n" for row in own), encoding="utf-8")
+    words = ["optimize", files[0], "--test", files[1], "--model", model, "--out", out, *options]
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-m", "promptshear", *words], check=True, stdout=sys.stderr)
+    timing.write_text(str(time.monotonic() - began))
+    return command(name, task, model)
+
+
+def table(name, model, *options):
+    lines = []
+    for task in TASKS:
+        result, seconds = command(name, task, model, *options)
+        scores = [100 * entry.test.score for entry in result.entries.values()]
+        tokens = f"{result.start.tokens.input:.0f} → {result.best.tokens.input:.0f}"
+        lines.append([task, *scores, result.recommended, tokens, seconds and round(seconds)])
+    lines.append(["Mean", *(fmean(line[n] for line in lines) for n in (1, 2, 3)), "", "", ""])
+    print_table(["Task", "Start", "Best", "Tuned", "Recommended", "Tokens in", "Seconds"], lines)
+
+
+def granite():
+    table("granite", GRANITE)
+
+
+def free():
+    table("free", GRANITE, "--unit", "word", "--dtype", "bfloat16")
+
+
+def smollm():
+    table("smollm", "HuggingFaceTB/SmolLM2-360M-Instruct", "--dtype", "bfloat16")
+
+
+def ablate(name, model, variants, **options):
+    """These guide tuning, so they are scored on training rows that the search did not have."""
+    lines = []
+    for variant, settings in variants.items():
+        scores = []
+        for task in TASKS[:3]:
+            own = data.rows(task, "train")
+            result = run(
+                f"{name}/{variant}/{task}",
+                own[:200],
+                model,
+                test=own[200:400],
+                dtype="bfloat16",
+                set=settings,
+                **options,
+            )
+            scores.append(100 * result.best.test.score)
+        lines.append([variant, *scores, fmean(scores)])
+    print_table(["Search", *TASKS[:3], "Mean"], lines)
+
+
+def ideas():
+    variants = {"all": {}, "no-shifts": {"shifts": False}, "no-sets": {"combinations": False}}
+    ablate("chat-ideas", GRANITE, variants, budget="100k-tokens")
+
+
+def gradients():
+    variants = {"all": {}, "none": {"gradients": False}}
+    ablate(
+        "gradients",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        variants,
+        budget="60k-tokens",
+        unit="word",
+        shots=1,
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (granite, free, smollm, ideas, gradients)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
