@@ -49,6 +49,8 @@ def own_results(tasks, tests, seconds):
             test=test,
             prompt=template(task["instruction"]),
             rewriter=MODELS["rewriter"],
+            answer="ranked",  # As the peers are answered.
+            unit="word",
             budget=f"{seconds:g}s",
             dtype="bfloat16",
         )
@@ -68,7 +70,11 @@ def peer_results(engine, tasks, tests, python, folder):
     for result, rows in zip(results, tests, strict=True):
         if "score" not in result:
             tested = promptshear.evaluate(
-                rows, model=MODELS["target"], prompt=result["prompt"], dtype="bfloat16"
+                rows,
+                model=MODELS["target"],
+                prompt=result["prompt"],
+                answer="ranked",
+                dtype="bfloat16",
             )
             length = len(tokenizer.encode(result["prompt"].replace("{text}", "")))
             result |= {"score": tested.score, "length": length}

@@ -102,7 +102,7 @@ def main():
     promptshear.evaluate(tickets(2, 2), model=GPT2, prompt="{text}")
     with tempfile.TemporaryDirectory() as folder:
         lines = [sweep(name, Path(folder)) for name in arguments.jobs]
-    header = ["Batch", "`optimize`", "Outside the model", "The same, in the search"]
+    header = ["Job", "`optimize`", "Outside the model", "The same, in the search"]
     print_table([*header, "`resume`", "`report`", "`predict`"], lines)
 
 

@@ -4,13 +4,14 @@ import json
 import random
 import re
 import zlib
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import promptshear
-from promptshear.prompts import examples
+from promptshear.prompts import examples, fewshot
 from promptshear.prompts.rules import lost, rules
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import sentences
@@ -18,7 +19,7 @@ from promptshear.search.auto.edits import applied
 from promptshear.search.auto.method import Auto, AutoSettings
 from promptshear.search.auto.operators import OPERATORS
 from promptshear.search.auto.operators.base import Context
-from tests.fake_server import fake_server
+from tests.fake_server import Fault, fake_server
 from tests.jobs import critic, on, reviews
 from tests.search.scripted import CLASSES, drive, problem
 
@@ -157,7 +158,8 @@ def test_no_chain_of_edits_loses_a_sentence_a_placeholder_or_frozen_text(head, e
                 "<keep>"
             ) == job.start.source.count("<keep>")
             assert Prompt.parse(child.saved, ["text"]).saved == child.saved
-        parent = rng.choice(children)
+        edits = [edit for name in ADDING[1:] for edit in OPERATORS[name].propose(context)]
+        parent = rng.choice([*children, applied(units, edits[:3] * 2)])
 
 
 @pytest.mark.parametrize(
@@ -208,3 +210,108 @@ def test_which_sentences_no_score_may_remove(text, vital):
 def test_the_same_words_under_another_condition_are_no_repeat(kept, dropped, is_repeat):
     before, after = (rules(Prompt.parse(text, []), CLASSES) for text in (kept + dropped, kept))
     assert (not lost(before, after)) == is_repeat
+
+
+def chat(*texts, first="user"):
+    roles = (
+        [first, *["assistant", "user"] * 9]
+        if first == "user"
+        else [first, *["user", "assistant"] * 9]
+    )
+    return json.dumps([{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)])
+
+
+@pytest.mark.parametrize(
+    ("source", "labels", "count"),
+    [
+        (chat("Never guess.\nReview: tea", "positive", "Review: {text}"), CLASSES, 0),
+        (chat("Never guess. Tea", "positive", "Rain", "negative", "{text}"), CLASSES, 1),
+        (chat("Review: tea", "positive", "Review: {text}"), CLASSES, 1),
+        ("Input: a review.\nOutput: one word.\n\nInput: {text}", (), 0),
+        ("Q: a\nA: b\n\nQ: c\nA: d\n\nQ: e\nA: f\nNever guess.\n\nQ: {text}\nA:", (), 2),
+    ],
+)
+def test_an_instruction_beside_an_example_is_not_part_of_it(source, labels, count):
+    marked = examples.marked(Prompt.parse(source, ["text"]), labels)
+    assert len(examples.numbers(marked)) == count
+    assert ("Never guess." in source) == (
+        "Never guess." in Prompt.of(examples.without(marked, examples.numbers(marked))).text
+    )
+
+
+def test_demonstrations_that_end_a_system_message_move_within_it():
+    shown = ["Text: tea\nMood: positive", "Text: rain\nMood: negative"]
+    before, after = (
+        Prompt.parse(chat("Rate it.\n\n" + "\n\n".join(own), "{text}", first="system"), ["text"])
+        for own in (shown, shown[::-1])
+    )
+    assert Prompt.of(examples.reordered(examples.marked(before, CLASSES), [-2, -1])) == after
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        "<example>\n<input>\ngood tea\n</input>\n<output>\npositive\n</output>\n</example>\n" * 2
+        + "Rate it.",
+        "**Refunds**\n- Ask for the order number.\n\n**Exchanges**\n- Ask for the order number.",
+        "Refunds are slow. Ask for the order date.\n\nSwaps are free. Ask for the order date.",
+        "From worst to best: negative, positive. If neither fits, pick the first.",
+    ],
+)
+def test_a_prompt_that_already_works_keeps_its_structure_and_meaning(tmp_path, system):
+    result, server = optimize(
+        critic, tmp_path, reviews(5), prompt=None, system=system, budget="40k-tokens"
+    )
+    assert result.best.prompt == system
+    assert not any("positive, negative" in repr(request.body) for request in server.requests)
+
+
+def test_a_helpful_rewrite_is_added_and_costs_no_rule(tmp_path):
+    def needs_the_mood(messages):
+        return critic(messages if "mood" in messages[0]["content"] else [])
+
+    system = "Judge the review. Promise no refund. Blame no customer."
+    with fake_server(lambda _: "{Tell me the mood of this writer.}") as rewriter:
+        result, _ = optimize(
+            needs_the_mood,
+            tmp_path,
+            prompt=None,
+            system=system,
+            rewriter="fake",
+            rewriter_url=rewriter.url,
+        )
+    assert (result.best.prompt, result.best.test.score) == (
+        f"{system} Tell me the mood of this writer.",
+        1,
+    )
+
+
+def test_a_lead_in_stays_with_the_row():
+    prompt = Prompt.parse("Rate it.\n\nHere it is:\n\n<review>\n\n{text}\n\n</review>", ["text"])
+    assert Prompt.of(fewshot.split_query(prompt)[0]).text == "Rate it.\n\n"
+
+
+def test_text_without_spaces_cannot_outgrow_a_servers_room():
+    job = problem("{text}", room=50)
+    job.model.info = replace(job.model.info, length_unit="words")
+    assert [job.allows(Prompt.parse("好" * n + "{text}", ["text"])) for n in (50, 500)] == [
+        True,
+        False,
+    ]
+
+
+def test_explain_never_sends_a_conversation_with_a_turn_missing(tmp_path):
+    def strict(messages):
+        is_whole = re.fullmatch("(ua)*u", "".join(m["role"][0] for m in messages if m["content"]))
+        return critic(messages) if is_whole else Fault(400, "Roles must alternate.")
+
+    with fake_server(strict) as server:
+        options = on(server, prompt=chat("Tea", "positive", "{text}"), budget="1-candidates")
+        result = promptshear.optimize(reviews(5), out=tmp_path / "run", **options)
+        assert len(promptshear.explain(result.folder, use="start").ranked) == 2
+
+
+def test_demonstrations_that_shots_adds_answer_in_the_json_that_the_prompt_shows(critic_server):
+    options = on(critic_server, prompt=None, system='Reply like {"mood": "positive"}.', shots=1)
+    start = promptshear.estimate(reviews(5), **options).start
+    assert 'Label: {"mood": "negative"}' in start and 'Label: {"mood": "positive"}' in start

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import zip_longest
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def without_answers(
     answer = re.compile(rf"[ \t]*{label}(?={_PUNCTUATION}$)", re.IGNORECASE)
     field = re.compile(_FIELD_NAME + _PUNCTUATION)
     lead = re.compile(rf"(?:\s*(?:(?<!\w)|(?!\w))(?:{cue or '(?!)'}))*\s*$")
-    quoted = [(part, start) for part, start in _starts(prompt) if part.row is not None]
+    quoted = [(part, start) for part, start in prompt.places() if part.row is not None]
     demonstrations = {p.row: start + len(p.text.rstrip()) for p, start in quoted if p.text.strip()}
     inside = {start + i for part, start in quoted for i in range(len(part.text))}
     line_ends = [m.end() for m in re.finditer(r"\S(?=[^\S\n]*$)", text, re.MULTILINE)]
@@ -76,17 +76,20 @@ def without_answers(
     return _without(prompt, words), _without(prompt, lines)
 
 
-def _starts(prompt: Prompt) -> Iterator[tuple[Part, int]]:
-    """Each part with its place in `prompt.text`."""
-    starts = accumulate((len(part.shown) for part in prompt.parts), initial=0)
-    return zip(prompt.parts, starts, strict=False)
-
-
 def _without(prompt: Prompt, places: Collection[int]) -> Prompt:
     """Frozen text and placeholders stay."""
     return Prompt.of(
         part._replace(text="".join(c for i, c in enumerate(part.text, start) if i not in places))
         if part.kind == "text"
         else part
-        for part, start in _starts(prompt)
+        for part, start in prompt.places()
     )
+
+
+def sendable(prompt: Prompt) -> Prompt:
+    """With a mark in each turn that lost all its text, since servers refuse a missing turn."""
+    parts = []
+    for part, following in zip_longest(prompt.parts, prompt.parts[1:]):
+        is_empty = part.kind == "turn" and (following is None or following.kind == "turn")
+        parts += [part, Part("…")] if is_empty and part.text != "system" else [part]
+    return Prompt(tuple(parts))

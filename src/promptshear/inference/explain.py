@@ -15,7 +15,7 @@ from promptshear.data.groups import input_key
 from promptshear.data.split import interleave
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.inference.ablations import cuts, mentions, without_answers
+from promptshear.inference.ablations import cuts, mentions, sendable, without_answers
 from promptshear.loop.evaluator import Evaluator
 from promptshear.messages import counted
 from promptshear.models.base import Usage
@@ -166,7 +166,8 @@ class _Study:
             # The whole prompt goes alone, which tells a budget in seconds the model's pace.
             batch = waiting[: size if found else 1]
             with suppress(BudgetSpent):
-                found.update(zip(batch, self.task.measure(batch, rows, evaluator.ask), strict=True))
+                outcomes = self.task.measure(list(map(sendable, batch)), rows, evaluator.ask)
+                found.update(zip(batch, outcomes, strict=True))
                 continue
             if len(batch) == 1:
                 break

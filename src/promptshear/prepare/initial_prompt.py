@@ -1,10 +1,12 @@
 """The starting prompt: the user's, with any demonstrations asked for, or one built from rows."""
 
+import re
 from collections import Counter
 from statistics import median
 
 from promptshear.errors import UsageError
 from promptshear.prompts import fewshot
+from promptshear.prompts.label_lists import any_label
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.problem import Problem
 
@@ -41,6 +43,8 @@ def initial_prompt(problem: Problem, shots: int | None, few_shot: bool) -> Promp
         return Prompt.of(parts)
 
     demonstrations = _demonstrations(problem, wanted)
+    if problem.start.begins_reply:
+        raise UsageError("The prompt ends with an assistant's turn, so drop --shots.")
     if shots is not None and not demonstrations:
         raise UsageError(
             "No row can be spared as a demonstration. Add labelled rows, or drop --shots."
@@ -63,5 +67,17 @@ def _demonstrations(problem: Problem, per_class: int) -> list[Part]:
     for row in sorted(problem.rows, key=lambda row: sizes[row] > usual):
         if left[classes[row]] and (part := problem.demonstration(query, row)):
             left[classes[row]] -= 1
-            chosen.append(part)
+            chosen.append(_as_asked(problem, part, str(classes[row])))
     return chosen
+
+
+def _as_asked(problem: Problem, demonstration: Part, label: str) -> Part:
+    """With its label in JSON, if the prompt shows a reply such as {"team": "billing"}."""
+    shown = re.search(
+        rf'(\{{\s*"[^"\n]+"\s*:\s*"){any_label(problem.task.labels)}("\s*\}})', problem.start.text
+    )
+    if not (shown and demonstration.text.endswith(label)):
+        return demonstration
+    return demonstration._replace(
+        text=demonstration.text.removesuffix(label) + shown[1] + label + shown[2]
+    )

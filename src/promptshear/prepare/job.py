@@ -89,7 +89,8 @@ class Job:
             readable=settings.readable or settings.system is not None,
             written_by_user=settings.prompt is not None or settings.system is not None,
             may_demonstrate=settings.shots != 0
-            and (settings.system is None or bool(settings.shots)),
+            and (settings.system is None or bool(settings.shots))
+            and not self.start.begins_reply,
             has_rewriter="rewriter" in self.backends,
             max_length=settings.max_length,
             room=self._room(),

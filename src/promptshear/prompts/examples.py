@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from promptshear.prompts import fewshot
 from promptshear.prompts.template import Part, Prompt
@@ -11,7 +11,6 @@ from promptshear.prompts.template import Part, Prompt
 _PARAGRAPH = re.compile(r"(?:[^\n]*\S[^\n]*\n?)+\n*")
 _FIELD = re.compile(r"^([^\n:]{1,30}):[^\S\n]*(.*)", re.MULTILINE)
 _INPUT_FIELDS = {"input", "q", "question", "user", "text", "example"}
-_EXCHANGE = re.compile(r"(?<=\[user\]\n\n)((?:.+\n)+)\n\[assistant\]\n\n(.+)\n\n\[user\]\n\n")
 
 
 def marked(prompt: Prompt, labels: Collection[str]) -> Prompt:
@@ -37,7 +36,8 @@ def as_turns(prompt: Prompt) -> bool:
 
 def added(prompt: Prompt, parts: Sequence[Part]) -> list[Part]:
     """After the last demonstration, or else before the row, or else at the end."""
-    own = list(prompt.parts)
+    own, shown = list(prompt.parts), numbers(prompt)
+    parts = [part for part in parts if part.row not in shown]  # Two edits may add one row.
     if quoted := [index for index, part in enumerate(own) if part.row is not None]:
         head, rest = own[: quoted[-1] + 1], own[quoted[-1] + 1 :]
     else:
@@ -58,15 +58,17 @@ def reordered(prompt: Prompt, order: Sequence[int]) -> list[Part]:
 
 
 def _spaced(parts: Sequence[Part]) -> list[Part]:
-    """Each demonstration stands a blank line apart, and no gap ends the prompt."""
+    """Each demonstration stands a blank line apart, and no gap ends a message."""
     spaced: list[Part] = []
     for part in filter(lambda part: part.text, parts):
         if spaced and (last := spaced[-1]).row != part.row and last.kind != "turn":
             spaced.append(Part("\n" * (2 - last.text[-2:].count("\n")), row=last.row))
         spaced.append(part)
     spaced = list(Prompt.of(spaced).parts)
-    if spaced and spaced[-1].kind == "text" and spaced[-1].text.endswith("\n\n"):
-        spaced[-1] = spaced[-1]._replace(text=spaced[-1].text.rstrip("\n"))
+    for index, (part, following) in enumerate(zip_longest(spaced, spaced[1:])):
+        ends_message = following is None or following.kind == "turn"
+        if ends_message and part.kind == "text" and part.text.endswith("\n\n"):
+            spaced[index] = part._replace(text=part.text.rstrip("\n"))
     return spaced
 
 
@@ -76,19 +78,46 @@ def _stretches(prompt: Prompt, labels: Collection[str]) -> Iterator[tuple[int, i
     for row, run in groupby(prompt.parts, lambda part: part.row):
         stop = start + sum(len(part.shown) for part in run)
         if row is not None:
-            yield start, stop + len(text[stop:]) - len(text[stop:].lstrip("\n"))
+            gap = "".join(part.text for part in prompt.between(stop)[:1] if part.kind == "text")
+            yield start, stop + len(gap) - len(gap.lstrip("\n"))
         start = stop
-    if prompt.is_conversation:
-        yield from (found.span() for found in _EXCHANGE.finditer(text) if found[2] in labels)
-    paragraphs = [p for p in _PARAGRAPH.finditer(text) if not text.count("```", 0, p.end()) % 2]
-    fields = {p.span(): _FIELD.findall(p[0]) for p in paragraphs if _FIELD.match(p[0])}
-    shapes = Counter(tuple(name for name, _ in own) for own in fields.values())
+    yield from _exchanges(prompt, labels)
+    turns = [at for part, at in prompt.places() if part.kind == "turn"]
+    paragraphs = {}
+    for found in _PARAGRAPH.finditer(text):
+        fields = [_FIELD.fullmatch(line) for line in found[0].rstrip().split("\n")]
+        stop = min([found.end(), *(at for at in turns if at >= found.start())])
+        is_fenced = text.count("```", 0, found.end()) % 2
+        if len(fields) > 1 and all(f and f[2].strip() for f in fields) and not is_fenced:
+            paragraphs[found.start(), stop] = [(f[1], f[2]) for f in fields if f]
+    shapes = Counter(tuple(name for name, _ in own) for own in paragraphs.values())
     query = _FIELD.match(Prompt(tuple(fewshot.split_query(prompt)[1])).text)
-    for span, own in fields.items():
-        names = tuple(name for name, _ in own)
-        last_line = text[slice(*span)].rstrip().rpartition("\n")[2]
-        opens = names[0].casefold() in _INPUT_FIELDS or (query and names[0] == query[1])
-        answered = own[-1][1].strip(' ."') in labels if labels else bool(own[-1][1].strip())
-        is_alike = opens or (labels and shapes[names] > 2)
-        if len(own) > 1 and is_alike and answered and (_FIELD.match(last_line) or not labels):
+    for span, own in paragraphs.items():
+        alike = shapes[tuple(name for name, _ in own)]
+        opens = own[0][0].casefold() in _INPUT_FIELDS or (query and own[0][0] == query[1])
+        if (
+            (own[-1][1].strip(' ."') in labels and (opens or alike > 2))
+            if labels
+            else (opens and alike > 1)
+        ):
             yield span
+
+
+def _exchanges(prompt: Prompt, labels: Collection[str]) -> Iterator[tuple[int, int]]:
+    """User turns that are worded like the last one, each with the label that answers it."""
+    turns = [
+        (part.text, at, at + len(part.shown)) for part, at in prompt.places() if part.kind == "turn"
+    ]
+    last = prompt.between(turns[-1][2]) if turns else []
+    wording = "".join(".+" if part.kind == "slot" else re.escape(part.text) for part in last)
+    for number, (asked, reply, following) in enumerate(
+        zip(turns, turns[1:], turns[2:], strict=False)
+    ):
+        # With nothing before the row to match, the opening turn may hold the instruction too.
+        if (asked[0], reply[0], following[0]) != ("user", "assistant", "user") or (
+            not number and wording.startswith(".+")
+        ):
+            continue
+        question, answer = prompt.text[asked[2] : reply[1]], prompt.text[reply[2] : following[1]]
+        if answer in labels and re.fullmatch(wording, question):
+            yield asked[2], following[2]

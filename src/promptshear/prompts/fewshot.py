@@ -1,10 +1,12 @@
 """Write few-shot prompts from rows."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from promptshear.prompts.template import MASK, Part, Prompt
 
 BLANK_LINE = Part("\n\n")
+_LEADS_IN = re.compile(r"(?::|<\w[^<>/]*>)\s*\Z")  # It belongs with the paragraph that follows.
 
 
 def query_block(inputs: Sequence[str], label: str) -> tuple[Part, ...]:
@@ -90,6 +92,9 @@ def split_query(prompt: Prompt) -> tuple[list[Part], list[Part]]:
         if parts[index].kind == "turn":
             return parts[: index + 1], parts[index + 1 :]
         before, gap, after = parts[index].text.rpartition(BLANK_LINE.text)
+        while gap and _LEADS_IN.search(before):
+            before, gap, lead_in = before.rpartition(gap)
+            after = lead_in + BLANK_LINE.text + after
         if gap:
             head, tail = parts[index]._replace(text=before + gap), parts[index]._replace(text=after)
             return [*parts[:index], head], [tail, *parts[index + 1 :]]

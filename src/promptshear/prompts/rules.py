@@ -18,7 +18,10 @@ _VITAL = re.compile(
     r"|json|xml|yaml|schema|format|pars(?:e|ing))"
 )
 _FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.DOTALL)
-_HEADING = re.compile(r"#|<\w+>$|.*:$")
+_HEADING = re.compile(r"#|.*[:\uff1a]\W*$|(\*\*|__).*\1$|.*</?\w[^<>]*>")
+_TAG = re.compile(r"</?\w[^<>]*>")
+_BULLET = re.compile(r"[-*•]\s|\d+[.)]\s")
+_UNIVERSAL = re.compile(r"(?i)\b(?:always|never|every|all)\b")
 _REFERS_BACK = re.compile(r"(?i)\b(?:it|its|this|that|these|those|they|them|then|so|otherwise)\b")
 
 
@@ -26,7 +29,7 @@ class Sentence(NamedTuple):
     """Two sentences are one rule only if they say the same thing in the same context."""
 
     text: str
-    context: str
+    context: tuple[object, ...]  # Its section, and the sentences that may set its conditions.
     is_vital: bool
 
 
@@ -40,13 +43,18 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
         rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
     )
     found: list[Sentence] = []
-    heading = before = last = ""
+    section, opener, before, last = 0, "", "", ""
     for start, stop in sentence_spans(text):
         sentence = " ".join(text[start:stop].split())
         before, last = (before, last) if sentence == last else (last, sentence)
-        in_block = any(first < stop and start < end for first, end in blocks)
+        section += bool(_BULLET.match(sentence) and not _BULLET.match(before))
+        opener = "" if not start or text[:start].rstrip(" ").endswith("\n\n") else opener or before
+        in_block = _TAG.search(sentence) or any(
+            first < stop and start < end for first, end in blocks
+        )
         refers_back = _REFERS_BACK.search(sentence) or len(sentence.split()) < 3
-        context = heading + before * bool(refers_back)
+        scope = "" if _UNIVERSAL.search(sentence) or sentence == opener else opener
+        context = (section, scope, before if refers_back else "")
         is_vital = (
             in_block
             or _VITAL.search(re.sub(label_lists.any_label(labels), "", sentence))
@@ -55,8 +63,8 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
         )
         # Equal lines of a schema are no repeats.
         repeats = sum(rule.text == sentence for rule in found) if in_block else 0
-        found.append(Sentence(sentence, context + "+" * repeats, bool(is_vital)))
-        heading = sentence if _HEADING.match(sentence) else heading
+        found.append(Sentence(sentence, (*context, repeats), bool(is_vital)))
+        section += bool(_HEADING.match(sentence))
     return found
 
 

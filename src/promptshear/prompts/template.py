@@ -152,15 +152,19 @@ class Prompt:
         rows = {p.row for p in self.parts if p.row is not None and p.text.strip()}
         return sorted(row for row in rows if row >= 0)
 
+    def places(self) -> Iterator[tuple[Part, int]]:
+        """Each part, and where it begins in `text`."""
+        starts = accumulate((len(part.shown) for part in self.parts), initial=0)
+        return zip(self.parts, starts, strict=False)
+
     def between(self, start: int, stop: int | None = None) -> list[Part]:
         """The parts in a stretch of `text`. Slots and turns are never cut."""
         stop = len(self.text) if stop is None else stop
-        offsets = accumulate((len(part.shown) for part in self.parts), initial=0)
         return [
             part._replace(text=part.text[max(0, start - at) : stop - at])
             if part.is_written
             else part
-            for part, at in zip(self.parts, offsets, strict=False)
+            for part, at in self.places()
             if start < at + len(part.shown) and at < stop
         ]
 
@@ -182,6 +186,11 @@ class Prompt:
             return False
         saved = Prompt.parse(self.saved, columns)
         return (saved.slots, saved.is_conversation) == (self.slots, self.is_conversation)
+
+    @property
+    def begins_reply(self) -> bool:
+        """Whether its last turn is the assistant's, which leaves no place for demonstrations."""
+        return self._turns[-1][0] == "assistant"
 
     @property
     def is_one_slot(self) -> bool:

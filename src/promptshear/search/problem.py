@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple, Protocol
 
 from promptshear.data.table import Row
@@ -13,6 +14,7 @@ from promptshear.tasks.base import Task
 
 Unit = Literal["token", "word", "sentence"]
 TURN_TOKENS = 5  # What a chat template adds for a message.
+_BYTES_PER_WORD = 6
 
 
 class Target(Protocol):
@@ -76,9 +78,15 @@ class Problem:
         return units.sentences(prompt, self.task.labels)
 
     def allows(self, prompt: Prompt) -> bool:
-        """Whether an edited prompt can be saved as it is, and fits the model."""
-        turns = max(0, len(prompt.turns()) - len(self.start.turns()))
-        length, room = self.length(prompt) + TURN_TOKENS * turns, self.limits.room
+        """Whether an edited prompt can be saved as it is, and can be sent to the model."""
+        roles, usual = ([role for role, _ in own.turns()] for own in (prompt, self.start))
+        if _doubled(roles) > _doubled(usual):
+            return False
+        length, room = self.length(prompt), self.limits.room
+        if self.model.info.length_unit == "words":  # Some languages put no spaces between them.
+            added = len(prompt.bare.encode()) - len(self.start.bare.encode())
+            length = max(length, self.length(self.start) + added // _BYTES_PER_WORD)
+        length += TURN_TOKENS * max(0, len(roles) - len(usual))
         return (room is None or length <= room) and prompt.reads_back(self.columns)
 
     def kind(self, row: int) -> str | None:
@@ -112,3 +120,8 @@ class Problem:
         part = fewshot.demonstration(query, self.table[row], answer, row)
         plain = all(self.model.is_plain(self.table[row][name]) for name in self.task.inputs)
         return part if plain and Prompt((part,)).reads_back(self.columns) else None
+
+
+def _doubled(roles: Sequence[str]) -> int:
+    """Many chat templates need the roles to take turns."""
+    return sum(one == other for one, other in pairwise(roles))

@@ -1,4 +1,4 @@
-"""Tokenize texts that open alike, without plan their opening again for each."""
+"""Tokenize texts that open alike, without reading their opening again for each."""
 
 from collections.abc import Callable, Sequence
 from os.path import commonprefix
@@ -16,7 +16,7 @@ def encode_alike(encode: Callable[[list[str]], list[Ints]], texts: Sequence[str]
     """The same as `encode(texts)`.
 
     Each text is read from a little before the opening's end. A cut can change the tokens next
-    to it, so the join is made where the first text's two plans agree again.
+    to it, so the join is made where the first text's two readings agree again.
     """
     cut = len(commonprefix(list(texts))) - _OVERLAP_CHARACTERS  # noqa: RUF071
     if len(texts) < 3 or cut + _OVERLAP_CHARACTERS < LEAST_CHARACTERS:

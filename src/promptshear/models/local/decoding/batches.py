@@ -73,7 +73,7 @@ def _batches(
 def _decode_batch(
     network: Network, sampler: Sampler, sequences: Sequence[SequenceState], threads: int
 ) -> None:
-    # A context's last token is the first step's, so plan the rest needs no logits.
+    # A context's last token is the first step's, so reading the rest needs no logits.
     tree, paths, _ = merge([sequence.context[:-1] for sequence in sequences])
     kv_cache = KVCache(
         network.keys(tree, threads), paths, [sequence.group for sequence in sequences]

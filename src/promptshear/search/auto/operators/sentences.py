@@ -12,10 +12,15 @@ from promptshear.search.auto.operators.base import Context, Operator
 from promptshear.tasks.forms import usual_form
 
 _HINT = "If unsure, answer {}."
-_HAS_FALLBACK = re.compile(r"(?i)unsure|not sure|uncertain|unclear|doubt|otherwise|default")
-_ORDER_MATTERS = re.compile(
-    r"(?i)\b(?:in (?:that|this) order|order of|respectively|priorit|scale|rank)"
+_HAS_FALLBACK = re.compile(
+    r"(?i)unsure|not sure|uncertain|unclear|doubt|otherwise|default|ambig|fall.?back|neither"
+    r"|\b(?:none|nothing|else|cannot|can't)\b"
 )
+_ORDER_MATTERS = re.compile(
+    r"(?i)\b(?:in (?:\w+ )?order|order of|respectively|priorit|scale|rank|first|last|former|latter"
+    r"|worst|lowest|highest|least|ascending|descending)"
+)
+_ANY_ORDER = re.compile(r"(?i)\b(?:of|as|are|is this|either|answer|say|with|options)\W*\Z")
 _ORDERS = 10
 _MOST_HINTS = 4
 
@@ -49,7 +54,9 @@ class LabelOrder(Operator):
     def propose(self, context: Context) -> list[Edit]:
         labels = context.problem.task.labels
         has_own_order = all(len(label) == 1 or label.lstrip("-").isdigit() for label in labels)
-        if has_own_order or _ORDER_MATTERS.search(_instructions(context.parent)):
+        if has_own_order or (
+            context.problem.limits.written_by_user and _may_rank(context.parent, labels)
+        ):
             return []
         orders = (tuple(context.rng.sample(labels, len(labels))) for _ in range(_ORDERS))
         return [
@@ -71,9 +78,7 @@ class Hints(Operator):
         is_json = usual_form(context.leaderboard.start).startswith("json")
         if None in outcomes.outputs and not is_json and fewshot.briefly(labels) not in text:
             sentences.append(fewshot.briefly(labels))
-        edits = [
-            Edit(f"Added {s!r}", change=partial(_with_sentence, sentence=s)) for s in sentences
-        ]
+        edits = [Edit(f"Added {s!r}", change=partial(with_sentence, sentence=s)) for s in sentences]
         if _HAS_FALLBACK.search(problem.start.text):
             return edits
         assert outcomes.truth is not None
@@ -89,6 +94,15 @@ class Hints(Operator):
 
 def _instructions(prompt: Prompt) -> str:
     return "".join(part.text for part in prompt.parts if part.is_written and part.row is None)
+
+
+def _may_rank(prompt: Prompt, labels: Sequence[str]) -> bool:
+    """Whether the order of a list could carry meaning. A known lead-in shows that it has none."""
+    text = _instructions(prompt)
+    starts = [found.start() for found in label_lists.find_lists(text, labels)]
+    return bool(_ORDER_MATTERS.search(text)) or not all(
+        _ANY_ORDER.search(text[:at]) for at in starts
+    )
 
 
 def _is_editable(part: Part) -> bool:
@@ -107,10 +121,10 @@ def _with_hint(prompt: Prompt, hint: str, labels: Sequence[str]) -> Sequence[Par
     parts = [p._replace(text=old.sub("", p.text)) if _is_editable(p) else p for p in prompt.parts]
     if _is_editable(parts[0]):
         parts[0] = parts[0]._replace(text=parts[0].text.lstrip("\n"))
-    return _with_sentence(Prompt.of(parts), hint) if hint else parts
+    return with_sentence(Prompt.of(parts), hint) if hint else parts
 
 
-def _with_sentence(prompt: Prompt, sentence: str) -> list[Part]:
+def with_sentence(prompt: Prompt, sentence: str) -> list[Part]:
     """After the instruction that follows the row or, if none does, the one before it."""
     parts = list(prompt.parts)
     if parts and _is_editable(parts[-1]) and re.search(r"\w[.?!]\Z", parts[-1].text):
