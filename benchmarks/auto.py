@@ -1,13 +1,12 @@
 """The default search: its accuracy, its compute beside `quine`, its parts, and other models.
 
-python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [chat] [masked]
+python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [masked]
 """
 
 import sys
 
-from benchmarks import data
 from benchmarks.quine import complete_run
-from benchmarks.runner import TASKS, from_prompt, mean_removed, mean_score, print_table, run
+from benchmarks.runner import TASKS, from_prompt, mean_removed, mean_score, print_table
 
 TEST_ROWS = 500
 THREE_TASKS = TASKS[:3]
@@ -78,25 +77,13 @@ def shifts():
     show("Shifts", [summary(*pair) for pair in runs.items()])
 
 
-def chat():
-    """No options, but for testing in bfloat16."""
-    model, results = "HuggingFaceTB/SmolLM2-360M-Instruct", {}
-    for task in THREE_TASKS:
-        rows, test = (
-            [{"text": row["text"], "label": row["label"]} for row in data.rows(task, split)]
-            for split in ("validation", "test")
-        )
-        results[task] = [run(f"chat/{task}", rows, model, test=test[:TEST_ROWS], dtype="bfloat16")]
-    by_task(results)
-
-
 def masked():
     model = "FacebookAI/roberta-large"
     by_task({task: [from_prompt("masked", task, 0, model, TEST_ROWS)] for task in THREE_TASKS})
 
 
 if __name__ == "__main__":
-    every = (accuracy, compute, ideas, shifts, chat, masked)
+    every = (accuracy, compute, ideas, shifts, masked)
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -40,7 +40,7 @@ def test_it_leads_with_the_recommendation_and_reports_tokens(result, shown):
     assert "(whole in my run/prompt.txt)" in said and "grumble" not in said.split("held-out")[0]
     for name, entry in result.entries.items():
         assert re.search(rf"{name} .* {entry.tokens.input:.0f} \+ {entry.tokens.output:.1f}", said)
-    assert f"limited to {result.task.reply_tokens} tokens" in said
+    assert f"a limit of {result.task.reply_tokens} tokens" in said
     assert shown(recommended="best", proven=False).startswith("\nRecommended: best (unproven)\n")
     assert "│ Rate the review. Always grumble." in shown(recommended="start")
     assert "100.0" in shown(best=result.best.model_copy(update={"tokens": None}))
@@ -48,15 +48,16 @@ def test_it_leads_with_the_recommendation_and_reports_tokens(result, shown):
 
 def test_a_reply_ends_with_its_request(shown, reviews_file):
     assert commands(shown(recommended="start")) == [
-        ["predict", "my run", str(reviews_file), "--use", "start"],
+        ["predict", "my run", str(reviews_file)],
         ["export", "my run", "--format", "request", "--use", "start"],
+        ["export", "my run", "--format", "messages", "--use", "start"],
         ["export", "my run", "--format", "python", "--use", "start"],
     ]
 
 
 def test_a_ranked_result_ends_with_commands_that_rank(cli, critic_server, reviews_file, tmp_path):
     said = cli("optimize", reviews_file, *flags(on(critic_server), tmp_path), "--out=-a b").out
-    assert "ranking the labels" in said and "paste" not in said
+    assert "ranking the label words" in said and "paste" not in said
     predict, export = commands(said)
     assert "prediction" in cli(*predict).out and "def predict" in cli(*export).out
     assert said.splitlines()[-1].startswith("  promptshear export")

@@ -14,11 +14,13 @@ INSTRUCTIONS = "Rate the review. Always grumble. Say positive or negative."
 EXAMPLES = [dspy.Example(**row).with_inputs("text") for row in reviews(8)]
 
 
-def compiled(url, model, calls):
+def compiled(url, model, calls, **options):
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
     lm = dspy.LM(f"hosted_vllm/{model}", api_base=url, api_key="none", max_tokens=16, num_retries=0)
     student = dspy.Predict(dspy.Signature("text -> label", INSTRUCTIONS))
-    optimizer = PromptShear(lambda e, p: e.label == p.label, max_metric_calls=calls, num_threads=2)
+    optimizer = PromptShear(
+        lambda e, p: e.label == p.label, max_metric_calls=calls, num_threads=2, **options
+    )
     with dspy.context(lm=lm, adapter=dspy.ChatAdapter(use_json_adapter_fallback=False)):
         program = optimizer.compile(student, trainset=EXAMPLES)
     assert student.signature.instructions == INSTRUCTIONS
@@ -45,7 +47,7 @@ def test_an_outage_is_raised_and_never_scored():
 
 
 def test_a_real_server_is_asked_with_shorter_instructions(llama_server):
-    shearing = compiled(llama_server.url, llama_server.model, 40)
+    shearing = compiled(llama_server.url, llama_server.model, 40, unit="word")
     assert 4 < shearing.calls <= 40
     assert len(shearing.after) < len(INSTRUCTIONS) or shearing.score_before > 0
     assert shearing.score_after >= shearing.score_before

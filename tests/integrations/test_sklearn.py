@@ -9,12 +9,12 @@ from promptshear.errors import UsageError
 from promptshear.integrations.sklearn import PromptClassifier
 from tests.jobs import PROMPT, reviews
 
-ROWS = pd.DataFrame(reviews(15))
+ROWS = pd.DataFrame(reviews(25))
 
 
 def test_cross_validation_finds_the_fix_in_every_fold(critic_server):
     options = {"base_url": critic_server.url}
-    classifier = PromptClassifier("fake", prompt=PROMPT, budget="15k-tokens", options=options)
+    classifier = PromptClassifier("fake", prompt=PROMPT, budget="25k-tokens", options=options)
     assert cross_val_score(classifier, ROWS.text, ROWS.label, cv=2).tolist() == [1, 1]
     classifier.set_params(use="start")
     assert cross_val_score(classifier, ROWS[["text"]], ROWS.label, cv=2).max() < 0.6

@@ -66,7 +66,7 @@ def plain_probabilities(folder, messages, words):
 )
 def test_the_saved_prompt_scores_the_same_in_plain_transformers(optimize, request, model, options):
     folder, words = request.getfixturevalue(model), {"negative": "bad", "positive": "good"}
-    result = optimize(model=folder, test=NEW, label_words=words, **options)
+    result = optimize(model=folder, test=NEW, label_words=words, answer="ranked", **options)
     assert result.spent.candidates > 0
     assert (result.model.name, result.model.final_precision) == (folder, "float32")
     saved = (result.folder / "prompt.txt").read_text(encoding="utf-8").removesuffix("\n")
@@ -207,11 +207,14 @@ def test_a_test_row_that_a_grown_prompt_pushes_out_is_counted(optimize, monkeypa
             yield Score(self.finalists(), self.problem.rows)
 
         def finalists(self):
-            return [self.problem.start.derive([Part("more " * 50), *self.problem.start.parts], "")]
+            return [grown(self.problem)]
+
+    def grown(problem):
+        return problem.start.derive([Part("more " * 50), *problem.start.parts], "")
 
     rooms = []
     monkeypatch.setitem(METHODS, "grow", Grow)
-    monkeypatch.setattr("promptshear.loop.search.choose", lambda _, scores, __: [*scores][-1])
+    monkeypatch.setattr("promptshear.loop.search.choose", lambda problem, *_: grown(problem))
     test = [*NEW, {"text": "a" + " a" * 990, "label": "negative"}]
     result = optimize(prompt=PROMPT, method="grow", test=test)
     assert rooms[0] > 900

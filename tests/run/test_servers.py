@@ -263,6 +263,7 @@ def test_a_real_server_gives_a_plain_call_the_answers_that_were_scored(name, req
         base_url=server.url,
         prompt=PROMPT.replace("Use one word.", "Say positive or negative."),
         budget="3-candidates",
+        answer="ranked",
         concurrency=2,
         request_options={"max_tokens": 2},
         out=tmp_path / "run",

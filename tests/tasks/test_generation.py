@@ -222,7 +222,7 @@ def test_a_metric_that_raises_stops_the_run_and_a_fixed_one_resumes_it(tmp_path)
         (SUMS, {"metric": "judge", "metric_options": {"rubric": "Kind."}}, "--judge MODEL"),
         (SUMS, {"judge": MODEL}, "--metric judge"),
         (SUMS, {"best_of": 4, "temperature": 0}, "samples that differ"),
-        (SUMS, {"task": "classify", "max_tokens": 5}, "--task generate"),
+        (SUMS, {"task": "classify", "best_of": 5}, "--task generate"),
         (SUMS, {"label_words": {"a": "b"}}, "--task classify"),
     ],
 )

@@ -43,10 +43,11 @@ def show_result(result: Result, as_json: bool, already_said: Collection[str]) ->
     out.print()
     for sentence in (*_remarks(result), *(n for n in result.notes if n not in already_said)):
         out.print(printable(sentence))
+    commands = advice.commands(result, result.sources.get("data", "NEW_ROWS"))
     section(
         f"To use {name}:",
         advice.how_scored(result, name),
-        *(f"  {line}" for line in advice.commands(result).values()),
+        *(f"  {line}" for line in commands.values()),
     )
 
 

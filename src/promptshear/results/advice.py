@@ -45,18 +45,21 @@ def how_scored(result: Result, name: str) -> str:
 
 
 def run_argument(result: Result) -> str:
-    """The folder as one shell word that is not read as an option."""
-    folder = str(result.folder)
-    return shlex.quote("./" * folder.startswith("-") + folder)
+    return _argument(str(result.folder))
 
 
-def commands(result: Result) -> dict[str, str]:
+def _argument(path: str) -> str:
+    """As one shell word that is not read as an option."""
+    return shlex.quote("./" * path.startswith("-") + path)
+
+
+def commands(result: Result, rows: str = "NEW_ROWS") -> dict[str, str]:
     """Those that use the recommended result, by what each is for."""
     run, name = run_argument(result), result.recommended
     formats = {"python": "A standalone Python file"}
     if is_reply(result, name):
         formats = {"request": "The whole request", "messages": "The messages alone"} | formats
-    return {"Answer new rows": f"promptshear predict {run} NEW_ROWS"} | {
+    return {"Answer new rows": f"promptshear predict {run} {_argument(rows)}"} | {
         purpose: f"promptshear export {run} --format {format} --use {name}"
         for format, purpose in formats.items()
     }
