@@ -48,9 +48,9 @@ def table(name, model, *options):
         result, seconds = command(name, task, model, *options)
         scores = [100 * entry.test.score for entry in result.entries.values()]
         tokens = f"{result.start.tokens.input:.0f} → {result.best.tokens.input:.0f}"
-        lines.append([task, *scores, result.recommended, tokens, seconds and round(seconds)])
-    lines.append(["Mean", *(fmean(line[n] for line in lines) for n in (1, 2, 3)), "", "", ""])
-    print_table(["Task", "Start", "Best", "Tuned", "Recommended", "Tokens in", "Seconds"], lines)
+        lines.append([task, *scores, tokens, seconds and round(seconds)])
+    lines.append(["Mean", *(fmean(line[n] for line in lines) for n in (1, 2, 3)), "", ""])
+    print_table(["Task", "Start", "Best", "Tuned", "Tokens in", "Seconds"], lines)
 
 
 def granite():

@@ -32,8 +32,8 @@ from promptshear.storage.folder import check_free, read_result
 from promptshear.storage.trust import require
 
 Folder = str | PathLike[str]
-DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_DEMO_BUDGET = "150k-tokens"
+DEMO_MODEL = "ibm-granite/granite-4.0-350m"
+_DEMO_BUDGET = "90k-tokens"
 _NO_SERVER: dict[str, Any] = {
     "base_url": None,
     "api_key_env": None,

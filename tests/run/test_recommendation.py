@@ -41,6 +41,7 @@ SHUFFLED = [range(30, 100)] * 3
         (entries(start=[71] * 3, best=SHUFFLED), 0.5, ("start", True), "may be chance"),
         (entries(start=[50] * 3, best=[70] * 3, tuned=[80] * 3), 1, ("tuned", True), "30.0"),
         (entries(start=[50] * 3, best=[70] * 3, tuned=[65] * 3), 1, ("best", True), "20.0"),
+        (entries(start=[50] * 3, best=[70] * 3, tuned=[70, 70, 71]), 1, ("best", True), "20.0"),
         (entries(start=[50] * 3, best=[40] * 3, tuned=[65] * 3), 1, ("tuned", True), "15.0"),
         (
             entries(validation=(0.5, 0.7, 0.6), start=[50] * 3, best=[70] * 3, tuned=[80] * 3),

@@ -130,7 +130,7 @@ class Phase:
 
     def _begin(self, stage: str, ceiling: float) -> None:
         self._stage, self._evaluator.ceiling = stage, ceiling
-        self._show()
+        self._show(0.0 if stage == "Testing" else None)  # The test counts rows, not budget.
 
     def _on_step(self, leader: Announce | None) -> None:
         if leader:

@@ -7,6 +7,9 @@ from promptshear.messages import listed
 from promptshear.results.result import Choice, Entry
 
 
+_LEAST_LEAD = 0.01  # A prompt alone is simpler to deploy, so a readout must earn its place.
+
+
 class Recommendation(NamedTuple):
     recommended: Choice
     proven: bool
@@ -26,9 +29,11 @@ def recommend(
     if tuned and judged["tuned"].recommended == "tuned":
         rival = best if judged["best"].recommended == "best" else entries["start"]
         # Its validation score is cross-validated, so neither figure comes from a fitted row.
-        if tuned.test.score > rival.test.score and (tuned.validation or 0) > (
-            rival.validation or 0
-        ):
+        leads = (
+            tuned.test.score - rival.test.score,
+            (tuned.validation or 0) - (rival.validation or 0),
+        )
+        if leads[0] >= _LEAST_LEAD and leads[1] > 0:
             return judged["tuned"]
     return judged["best"]
 
