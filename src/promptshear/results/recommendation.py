@@ -6,7 +6,6 @@ from typing import NamedTuple
 from promptshear.messages import listed
 from promptshear.results.result import Choice, Entry
 
-
 _LEAST_LEAD = 0.01  # A prompt alone is simpler to deploy, so a readout must earn its place.
 
 
