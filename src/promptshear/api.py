@@ -33,7 +33,8 @@ from promptshear.storage.trust import require
 
 Folder = str | PathLike[str]
 DEMO_MODEL = "ibm-granite/granite-4.0-350m"
-_DEMO_BUDGET = "90k-tokens"
+_DEMO_BUDGET = "133k-tokens"
+_DEMO_TEST_ROWS = 80
 _NO_SERVER: dict[str, Any] = {
     "base_url": None,
     "api_key_env": None,
@@ -211,7 +212,10 @@ def demo(
     """Optimize a prompt that routes 400 model-written support tickets to four teams."""
     options["label"] = "team"
     options["budget"] = options.get("budget") or _DEMO_BUDGET
-    return optimize(demo_rows(), model or DEMO_MODEL, out=out, callback=callback, **options)
+    rows = demo_rows()
+    half = len(rows) // 2
+    options["test"] = options.get("test") or rows[half:][:_DEMO_TEST_ROWS]
+    return optimize(rows[:half], model or DEMO_MODEL, out=out, callback=callback, **options)
 
 
 def _job(data: Source, options: dict[str, Any]) -> Job:

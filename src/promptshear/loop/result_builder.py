@@ -183,7 +183,10 @@ def _notes(job: Job, findings: Findings, tested: Tested, usage: Usage) -> list[s
     problem, dialect = job.problem, job.target.dialect
     notes = []
     if len(findings.scores) < 2 and findings.best == job.start:
-        notes.append("Nothing changed: no other prompt was scored in full. Give a larger --budget.")
+        notes.append(
+            "Nothing changed: no other prompt was scored in full, or none kept every class and the "
+            "form of the replies. Give a larger --budget."
+        )
     elif findings.best == job.start:
         notes.append("Nothing changed: no prompt did better than the start on validation.")
     if problem.too_long(findings.best):
