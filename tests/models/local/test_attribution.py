@@ -155,7 +155,7 @@ def test_a_backward_pass_costs_twice_its_forward_pass(tiny_causal):
 def test_without_gradients_attribution_is_refused_and_auto_goes_on(tmp_path, monkeypatch):
     model = build_tiny_model(tmp_path / "model", "bloom")
     prompt = "Read this short film review and then say what mood it is in to you {text}\nMood:"
-    options = {"prompt": prompt, "budget": "30k-tokens"}
+    options = {"prompt": prompt, "budget": "30k-tokens", "answer": "ranked", "unit": "word"}
     with pytest.raises(UsageError, match="Choose another --method"):
         promptshear.optimize(reviews(4), model, out=tmp_path / "a", method="attribution", **options)
     asked, rank = [], Driver._rank

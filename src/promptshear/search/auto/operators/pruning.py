@@ -7,7 +7,6 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from promptshear.models.base import Attribute
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units, blocks, shorten, words
 from promptshear.search.auto.edits import Edit, alternating, becoming
@@ -26,12 +25,14 @@ class Drops(Operator):
         rows, fitness = context.leaderboard.rows, context.fitness
         edits = random_drops(units, rng, 60)
         order = rng.sample(range(len(units)), len(units))
-        ranks = context.gradients and problem.can_ask(Attribute) and len(units) > 12
+        ranks = context.gradients and context.leaderboard.has_gradients and len(units) > 12
         cost = 3 * Tally(problem, [parent]).tokens(6)
         if ranks and isinstance(fitness, SmoothFitness) and cost < context.tokens / 2:
             places = rng.sample(range(len(rows)), min(6, len(rows)))
             slopes = fitness.slopes(context.outcomes, places)
-            if by_character := (yield RankEdits(parent, [rows[p] for p in places], slopes)):
+            by_character = yield RankEdits(parent, [rows[p] for p in places], slopes)
+            context.leaderboard.has_gradients = bool(by_character)
+            if by_character:
                 worths = units.totals(by_character)
                 edits = alternating(ranked_drops(worths), edits)
                 order.sort(key=lambda unit: abs(worths[unit]))
