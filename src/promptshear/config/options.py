@@ -33,6 +33,19 @@ class TaskOptions(TypedDict, total=False):
     system: Annotated[
         str | Path | None, Flag("FILE", "A system prompt; the row is the user's message.")
     ]
+    template: Annotated[
+        str | None, Flag("SYNTAX", "The prompt's placeholder syntax. Default: found from the file.")
+    ]
+    var: Annotated[
+        _Json, JsonPairs("NAME=VALUE", "A prompt variable that no column holds. Repeatable.")
+    ]
+    tools: Annotated[
+        Sequence[Mapping[str, Any]] | Path | None,
+        Flag("FILE", "A JSON list of the tools that the model may call."),
+    ]
+    encoding: Annotated[
+        str | None, Flag("NAME", "The files' encoding, such as cp1250. Default: detected.")
+    ]
     chat_template: Annotated[
         bool | None, Switch(None, "Send plain text, even to a chat model.", "--no-chat-template")
     ]

@@ -41,6 +41,10 @@ class TaskSettings(BaseModel):
     model: str
     prompt: str | None = None
     system: str | None = None
+    template: str | None = None
+    var: dict[str, JsonValue] = {}
+    tools: list[dict[str, JsonValue]] = []
+    encoding: str | None = None
     chat_template: bool = True
     input: tuple[str, ...] = ()
     label: str | None = None

@@ -15,8 +15,8 @@ from promptshear.models.base import CompleteLabel, ModelInfo
 from promptshear.prepare import generation
 from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
-from promptshear.prompts import fewshot
-from promptshear.prompts.template import HISTORY, MASK, Part, Prompt, braced_names
+from promptshear.prepare.user_prompt import user_prompts
+from promptshear.prompts.template import Prompt, braced_names
 from promptshear.results.result import TaskRecord
 from promptshear.tasks.base import Task
 from promptshear.tasks.classification.metrics import CLASS_METRICS
@@ -57,7 +57,7 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
     check_filled(table, columns)
     table, classes = (table, ()) if generates else clean_labels(table, columns)
     classes, words = _label_words(classes, settings.label_words)
-    prompt, user = _prompts(settings, columns)
+    prompt, user = user_prompts(settings, columns)
     default_metric, decoding = None, None
     if generates:
         usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
@@ -130,36 +130,3 @@ def _label_words(
             f"Each class needs a word of its own, not {listed(words)}. Fix --label-words."
         )
     return classes, words
-
-
-def _prompts(settings: TaskSettings, columns: Columns) -> tuple[Prompt | None, Prompt | None]:
-    """The prompt to work on and, if that is a system prompt, the user's message."""
-    names = [*columns.inputs, MASK]
-    prompt, system = (
-        None
-        if text is None
-        else Prompt.parse(text.replace("\r\n", "\n").replace("\r", "\n"), names)
-        for text in (settings.prompt, settings.system)
-    )
-    turns = [turn for one in (prompt, system) if one for turn in one.turns()]
-    if not all(own.is_one_slot for role, own in turns if role == HISTORY):
-        raise UsageError(
-            f'A "{HISTORY}" message holds one {{column}} and nothing else. Correct it.'
-        )
-    placed = {slot for one in (prompt, system) if one for slot in one.slots}
-    if settings.base_url and MASK in placed.difference(columns.inputs):
-        raise UsageError("{mask} needs a masked model, which no server offers. Remove it.")
-    unplaced = [name for name in columns.inputs if name not in placed]
-    if system is not None:
-        if prompt is None and len(unplaced) == 1:
-            return system, Prompt((Part(unplaced[0], "slot"),))
-        if prompt is None and unplaced:
-            return system, Prompt(fewshot.fields(unplaced))
-        if prompt is None:
-            raise UsageError("The system prompt holds every input. Pass it as --prompt instead.")
-    if prompt is not None and unplaced:
-        raise UsageError(
-            f"The prompt has no place for the row. Add {{{unplaced[0]}}} where its text goes, "
-            "or pass the prompt as --system."
-        )
-    return (prompt, None) if system is None else (system, prompt)
