@@ -112,11 +112,26 @@ def test_finished_replies_leave_the_batch(tiny_causal):
     limits = [2, 2, 3, 6]
     queries = [Query(chat(*case), Complete(n)) for case, n in zip(pairs(), limits, strict=False)]
     widths = []
+    model.forget()
     with model.network.model.get_input_embeddings().register_forward_pre_hook(
         lambda _, inputs: widths.append(inputs[0].numel())
     ):
         deliver(model, queries)
     assert widths[-6:] == [4, 4, 2, 1, 1, 1]
+
+
+def test_an_earlier_reply_to_the_row_is_checked_in_few_passes_and_never_imposed(tiny_chat):
+    model, plain = engine(tiny_chat, chat_template=False), Plain(tiny_chat)
+    model.forget()
+    passes, counts = [], []
+    with model.network.model.get_input_embeddings().register_forward_pre_hook(
+        lambda *_: passes.append(1)
+    ):
+        for prompt in (PROMPTS[0], PROMPTS[0], PROMPTS[2]):
+            [reply] = ask(model, [(prompt, CASE[1])], Complete(30))
+            assert reply.text == plain.reply(plain.text(prompt, CASE[1]), 30)
+            counts.append(len(passes) - sum(counts))
+    assert counts[0] > 30 and counts[1] == 3 and counts[2] > 3
 
 
 def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
@@ -136,6 +151,7 @@ def test_kept_keys_stay_within_the_allowance(tiny_causal, monkeypatch):
             )
 
     monkeypatch.setattr(decoding, "KVCache", Measured)
+    model.forget()
     assert ask(model, cases, Complete(20)) == expected
     assert allowance / 2 < max(kept) <= allowance
 

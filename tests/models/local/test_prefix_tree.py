@@ -77,3 +77,37 @@ def test_bfloat16_attention_survives_extreme_scores(offset):
     with torch.inference_mode():
         found = mix(*(t.bfloat16() for t in (query, key, value, mask)), 1.0)
     torch.testing.assert_close(found.float(), mix(query, key, value, mask, 1.0), rtol=0, atol=0.08)
+
+
+@pytest.mark.parametrize("fixture", ["tiny_causal", "tiny_sliding"])
+def test_the_prefix_cache_changes_no_logit_as_it_fills_and_evicts(request, monkeypatch, fixture):
+    name = request.getfixturevalue(fixture)
+    network, plain = engine(name).network, Plain(name)
+    chance = np.random.default_rng(0)
+    known = [own for _ in range(3) for own in branching_sequences(chance)]
+    room = 4 * 400 * network.bytes_per_token
+    monkeypatch.setattr(network, "capacity", Capacity(96, 4000, replies=0, key_bytes=room))
+    monkeypatch.setattr(network, "_cache", None)
+    for _ in range(12):
+        stems = [known[index] for index in chance.integers(len(known), size=chance.integers(1, 9))]
+        sequences = [np.append(stem, chance.integers(10, 13, chance.integers(9))) for stem in stems]
+        tree, paths, _ = merge(sequences)
+        reads = np.unique([path[-1] for path in paths])
+        found = torch.cat([part for _, part in network.logits(tree, reads, COLUMNS)])
+        for sequence, path in zip(sequences, paths, strict=True):
+            expected = plain.model(torch.from_numpy(sequence)[None]).logits[0, -1, COLUMNS]
+            own = found[np.searchsorted(reads, path[-1])]
+            torch.testing.assert_close(own, expected, rtol=0, atol=1e-4)
+    assert network.cache_for(tree).size == 400
+
+
+def test_a_cached_prefix_is_not_computed_again(tiny_causal):
+    network, prefix, widths = engine(tiny_causal).network, np.arange(500, 700), []
+    network.forget()
+    with network.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: widths.append(inputs[0].numel())
+    ):
+        for tail in ([1, 2, 3], [4, 5]):
+            tree, [path], _ = merge([np.append(prefix, tail)])
+            list(network.logits(tree, path[-1:], COLUMNS))
+    assert (sum(widths[:-1]), widths[-1]) == (203, 2)

@@ -43,6 +43,7 @@ from promptshear.models.local.scoring.scoring_plan import ScoringPlan, plan_scor
 from promptshear.prompts.template import Span
 
 _SCORING = (ScoreLabels, LikelyWords, Attribute)
+_MOST_DRAFTS = 10_000
 _LABEL_TOKENS = 3  # In a usual reply that is a label, with its end token.
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
 _FLOP_PER_MINUTE = {"cpu": 2.2e13, "mps": 1e14, "cuda": 3e15}
@@ -70,6 +71,7 @@ class LocalModel:
         self.encoder = Encoder(checkpoint.tokenizer, chat=chat, masked=masked)
         self._label_tokenizer = LabelTokenizer(self.encoder)
         self._watch = cache(lambda labels: LabelWatch(labels, self.encoder.ids))
+        self._drafts: dict[int, list[int]] = {}  # The latest greedy reply to each row, by its hash.
         self.info = ModelInfo(
             name=checkpoint.name,
             identity=f"{checkpoint.revision} {precision} chat={chat}",
@@ -96,6 +98,12 @@ class LocalModel:
         """Free the weights; they load again if needed."""
         vars(self).pop("network", None)
 
+    def forget(self) -> None:
+        """Empty the caches, whose contents can change how later answers are rounded."""
+        self._drafts.clear()
+        if "network" in vars(self):
+            self.network.forget()
+
     def split(self, text: str) -> list[str]:
         return self.encoder.split(text)
 
@@ -110,10 +118,7 @@ class LocalModel:
 
     def _shrink(self) -> bool:
         """Smaller passes cannot help weights that do not fit."""
-        if "network" not in vars(self) or not (halved := self.network.capacity.halved()):
-            return False
-        self.network.capacity = halved
-        return True
+        return "network" in vars(self) and self.network.shrink()
 
     def _batch(self, queries: Sequence[Query]) -> LocalBatch:
         chats = [query.chat for query in queries]
@@ -158,7 +163,7 @@ class LocalModel:
         tree = merge(contexts)[0]
         self._check_fits(chats, contexts, tree.longest + 1)
         groups: dict[tuple[Span, ...], int] = {}
-        sequences = []
+        sequences, rows = [], []
         for chat, context, question in zip(chats, contexts, questions, strict=True):
             spans = (span for message in chat for span in message.spans)
             head = tuple(takewhile(lambda span: span.kind != "row", spans))
@@ -166,11 +171,19 @@ class LocalModel:
             group = groups.setdefault(head, len(groups))
             watch = self._watch(question.labels) if isinstance(question, CompleteLabel) else None
             sequences.append(SequenceState(context, group, question, limit, watch))
+            texts = (span.text for message in chat for span in message.spans if span.kind == "row")
+            rows.append(0 if question.temperature else hash((*texts, question.prefill)))
 
         def compute() -> list[Reply]:
-            sequences[:] = [replace(own, written=[], steps=[], reply=None) for own in sequences]
+            sequences[:] = [
+                replace(own, written=[], steps=[], reply=None, draft=self._drafts.get(row, ()))
+                for own, row in zip(sequences, rows, strict=True)
+            ]
             sampler = Sampler(self.encoder.tokenizer, self.network.end_tokens)
             decode(self.network, sampler, sequences)
+            for own, row in zip(sequences, rows, strict=True):
+                if row and len(self._drafts) < _MOST_DRAFTS:
+                    self._drafts[row] = own.written[:-1]
             return [cast(Reply, sequence.reply) for sequence in sequences]
 
         most = sum(sequence.limit for sequence in sequences)

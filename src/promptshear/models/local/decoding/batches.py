@@ -1,8 +1,8 @@
 """Generate replies, in batches that are as large as the memory for their keys allows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from promptshear.models.local.decoding.kv_cache import GROWTH, KVCache
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
+from promptshear.models.local.decoding.speculation import speculate
 from promptshear.models.local.engine.head import read_positions
 from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import merge, shared_length
@@ -21,8 +22,6 @@ _LEAST_SEQUENCES_PER_THREAD = 64  # Below this, reading the weights costs more t
 
 def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState]) -> None:
     """Give every sequence its reply."""
-    if network.head:
-        network.head.choose(None, rough=network.dtype != torch.float32)
     fast = []
     for sequence in sequences:
         if 1 < len(sequence.context) <= network.fast_length - sequence.limit:
@@ -36,11 +35,11 @@ def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState
     rounds = -(-len(fast) // (batch_threads * network.capacity.replies))
     allowed = network.capacity.key_bytes / network.bytes_per_token / batch_threads
     batches = _batches(fast, -(-len(fast) // (batch_threads * rounds)), allowed)
-    work = (
-        partial(_decode_batch, network, sampler, batch, threads // batch_threads)
-        for batch in batches
-    )
-    list(in_threads(work, batch_threads))
+    while wave := list(islice(batches, batch_threads)):
+        work = [steps for batch in wave if (steps := _prefill(network, sampler, batch))]
+        if network.head:
+            network.head.choose(None, rough=network.dtype != torch.float32)
+        list(in_threads(work, len(work) or 1))
 
 
 def _batches(
@@ -70,14 +69,23 @@ def _batches(
 
 
 @torch.inference_mode()
+def _prefill(
+    network: Network, sampler: Sampler, sequences: Sequence[SequenceState]
+) -> Callable[[], None] | None:
+    """Read the contexts and drafts. Gives the work that is left, if any is."""
+    speculate(network, sampler, sequences)
+    if not (sequences := [sequence for sequence in sequences if not sequence.reply]):
+        return None
+    # The last token is the first step's, so reading the rest needs no logits.
+    tree, paths, _ = merge([sequence.tokens[:-1] for sequence in sequences])
+    kv_cache = KVCache(network.keys(tree), paths, [sequence.group for sequence in sequences])
+    return partial(_decode_batch, network, sampler, sequences, kv_cache)
+
+
+@torch.inference_mode()
 def _decode_batch(
-    network: Network, sampler: Sampler, sequences: Sequence[SequenceState], threads: int
+    network: Network, sampler: Sampler, sequences: Sequence[SequenceState], kv_cache: KVCache
 ) -> None:
-    # A context's last token is the first step's, so reading the rest needs no logits.
-    tree, paths, _ = merge([sequence.context[:-1] for sequence in sequences])
-    kv_cache = KVCache(
-        network.keys(tree, threads), paths, [sequence.group for sequence in sequences]
-    )
     while places := [place for place, sequence in enumerate(sequences) if not sequence.reply]:
         running = [sequences[place] for place in places]
         tokens = np.array([(sequence.written or sequence.context)[-1] for sequence in running])
@@ -98,6 +106,8 @@ def _decode_plainly(network: Network, sampler: Sampler, sequence: SequenceState)
         logits[0, sequence.written[-1]] = torch.inf
         return logits
 
+    if network.head:
+        network.head.choose(None, rough=network.dtype != torch.float32)
     network.use_attention()
     read_positions.set(network.tensor(np.array([-1])))
     ids = network.tensor(sequence.context[None])

@@ -30,6 +30,15 @@ class LabelWatch:
             for end in range(1, len(spelling) + 1)
         }
         self._sharing = Counter(prefix for prefix, _ in prefixes)
+        self._rests = {
+            spelling[:end]: spelling[end:]
+            for spelling in sorted(self._spellings, key=len, reverse=True)
+            for end in range(1, len(spelling) + 1)
+        }
+
+    def rest(self, written: Sequence[int]) -> tuple[int, ...] | None:
+        """The shortest way to finish a label that the reply has begun."""
+        return self._rests.get(tuple(written))
 
     def step(self, logits: Floats) -> Floats:
         """How far each watched token, and then the best of the rest, is behind the likeliest."""

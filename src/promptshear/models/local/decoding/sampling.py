@@ -20,9 +20,22 @@ class SequenceState:
     question: Complete
     limit: int
     watch: LabelWatch | None = None
+    draft: Sequence[int] = ()  # An earlier reply to the same row, without its last token.
     steps: list[Floats] = field(default_factory=list)  # What `watch` saw.
     written: list[int] = field(default_factory=list)
     reply: Reply | None = None
+
+    @property
+    def tokens(self) -> Ints:
+        return np.append(self.context, np.array(self.written, np.int64))
+
+    def continuation(self) -> Sequence[int] | None:
+        """How the reply probably goes on, before its last token. None if nothing is known."""
+        if self.watch and (rest := self.watch.rest(self.written)) is not None:
+            return rest
+        if self.draft and self.written == self.draft[: len(self.written)]:
+            return self.draft[len(self.written) :]
+        return None
 
     def choose(self, logits: Floats) -> int:
         """A sample draws from its own seed, so its batch cannot change it."""

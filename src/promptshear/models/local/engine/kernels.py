@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from typing import Any
 
 import torch
@@ -129,11 +130,8 @@ def _fuse(block: nn.Module, projection_name: str, activation_name: str) -> None:
 
 
 def _lighter_norm(layer: nn.Module) -> nn.Module | None:
-    if type(layer).__name__ not in (
-        "LlamaRMSNorm",
-        "MistralRMSNorm",
-        "Qwen2RMSNorm",
-        "Qwen3RMSNorm",
+    if not re.fullmatch(
+        r"(Llama|Mistral|Qwen[23]|SmolLM3|Granite\w*)RMSNorm", type(layer).__name__
     ):
         return None
     return RootMeanSquareNorm(layer.weight, layer.variance_epsilon)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,20 @@ from torch import Tensor
 from transformers import GenerationConfig
 
 from promptshear.models.local.engine import attention, kernels
-from promptshear.models.local.engine.attention import SequenceChunk, TreeChunk
 from promptshear.models.local.engine.capacity import Capacity
+from promptshear.models.local.engine.chunks import SequenceChunk, TreeChunk
 from promptshear.models.local.engine.head import Head, read_positions
 from promptshear.models.local.engine.patching import adapt
+from promptshear.models.local.engine.prefix_cache import PrefixCache
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, lay_side_by_side, merge
 from promptshear.models.local.engine.threads import in_threads, thread_count
 from promptshear.models.local.loading import Checkpoint
 
 Keys = list[tuple[Tensor, Tensor]]  # And values, for each layer: (nodes, heads, width).
 _SIZE_STEP = 32
+_LEAST_TOKENS_TO_SPLIT = 96  # Below this, reading the weights costs more than the arithmetic.
+_CACHE_SHARE = 0.25  # Of the memory for keys.
+_MOST_CACHED_TOKENS = 2**16
 _WINDOW_SETTINGS = ("sliding_window", "attention_chunk_size", "window_size", "local_attention")
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 
@@ -32,7 +36,9 @@ class Network:
         self.device = device
         self.dtype = dtype
         self.fast_length = 0.0  # Longer sequences take the plain path.
+        self.bytes_per_token = 0  # Of keys and values. Known once the fast path has run.
         self._windows: list[int | None] = []
+        self._cache: PrefixCache | None = None
         # The head keeps the precision it was saved in, so the model is narrowed after loading.
         saved_wide = checkpoint.config.dtype in (None, torch.float32)
         self.model: Any = checkpoint.load(torch.float32 if saved_wide else dtype, device)
@@ -46,82 +52,132 @@ class Network:
             self.model, self.head = checkpoint.load(dtype, device), None
         elif self._shares_safely(samples, expected):
             self.fast_length = self._longest_checked()
+            if not self.masked:
+                layers = self.keys(merge([samples[0][:1]])[0])
+                self.bytes_per_token = sum(tensor.nbytes for layer in layers for tensor in layer)
+        self._cache = None
         self.end_tokens = set() if self.masked else self._forget_generation_settings(checkpoint)
         if device.type == "cpu":
             kernels.keep_freed_memory()
 
     def logits(
-        self, tree: PrefixTree, reads: Ints, columns: Ints | None, threads: int | None = None
-    ) -> Iterator[tuple[Ints, Tensor]]:
-        """Yield the sorted `reads`, a few at a time, with their float32 logits."""
-        if self.head:
-            self.head.choose(None if columns is None else self.tensor(columns))
-        if tree.longest > self.fast_length:
-            yield from self._plain(tree, reads, columns)
-            return
-        threads = threads or thread_count(self.device)
-        width = self.vocabulary if columns is None else len(columns)
-        most_reads = max(1, self.capacity.logits // width)
-        self.use_attention(attention.NAME)
-        passes = in_threads(self._passes(tree, reads, most_reads, threads), threads)
-        yield from ((own, logits) for own, logits in passes if len(own))
-
-    def keys(self, tree: PrefixTree, threads: int) -> Keys:
-        """Of every node, on the fast path."""
-        records: list[Keys] = []
-        list(in_threads(self._passes(tree, np.empty(0, np.int64), 1, threads, records), threads))
-        layers = []
-        while records[0]:
-            keys, values = zip(*(record.pop(0) for record in records), strict=True)
-            layers.append((torch.cat(keys), torch.cat(values)))
-        return layers
-
-    @cached_property
-    def bytes_per_token(self) -> int:
-        layers = self.keys(merge([np.zeros(1, np.int64)])[0], threads=1)
-        return sum(tensor.nbytes for layer in layers for tensor in layer)
-
-    def _passes(
         self,
         tree: PrefixTree,
         reads: Ints,
+        columns: Ints | None,
+        threads: int | None = None,
+        rough: bool = False,
+    ) -> Iterator[tuple[Ints, Tensor]]:
+        """Yield the sorted `reads`, a few at a time, with their float32 logits."""
+        if self.head:
+            self.head.choose(None if columns is None else self.tensor(columns), rough=rough)
+        if tree.longest > self.fast_length:
+            yield from self._plain(tree, reads, columns)
+            return
+        width = self.vocabulary if columns is None else len(columns)
+        most_reads = max(1, self.capacity.logits // width)
+        if self.masked:
+            yield from self._compute(tree, np.arange(len(tree)), reads, most_reads, threads)
+            return
+        cache = self.cache_for(tree)
+        for piece, nodes, above in tree.pieces(cache.size):
+            with cache.holding(piece) as (slots, missing):
+                own = above + np.flatnonzero(np.isin(nodes[above:], reads))
+                missing[own] = True
+                work = piece, np.flatnonzero(missing), own, most_reads, threads, (cache, slots)
+                yield from ((nodes[read], logits) for read, logits in self._compute(*work))
+
+    def keys(self, tree: PrefixTree) -> Keys:
+        """Of every node, on the fast path."""
+        cache, records = self.cache_for(tree), []
+        for piece, _, above in tree.pieces(cache.size):
+            with cache.holding(piece) as (slots, missing):
+                nodes = np.flatnonzero(missing)
+                list(self._compute(piece, nodes, nodes[:0], 1, None, (cache, slots)))
+            own = self.tensor(slots[above:])
+            records.append([(keys[own], values[own]) for keys, values in cache.layers])
+        layers = []
+        while records[1:] and records[0]:
+            keys, values = zip(*(record.pop(0) for record in records), strict=True)
+            layers.append((torch.cat(keys), torch.cat(values)))
+        return layers or records[0]
+
+    def cache_for(self, tree: PrefixTree) -> PrefixCache:
+        """It grows past its usual size only to hold the longest path."""
+        usual = self.capacity.key_bytes * _CACHE_SHARE // (self.bytes_per_token or math.inf)
+        usual = int(min(usual, _MOST_CACHED_TOKENS))
+        if self._cache is None or self._cache.size < max(usual, tree.longest + _SIZE_STEP):
+            self._cache = PrefixCache(max(usual, 2 * tree.longest + _SIZE_STEP))
+        return self._cache
+
+    def forget(self) -> None:
+        if self._cache:
+            self._cache.clear()
+
+    def shrink(self) -> bool:
+        """Use less memory from now on, if that is possible."""
+        halved = self.capacity.halved()
+        self.capacity, self._cache = halved or self.capacity, None
+        return halved is not None
+
+    def _compute(
+        self,
+        tree: PrefixTree,
+        nodes: Ints,
+        reads: Ints,
         most_reads: int,
-        threads: int,
-        records: list[Keys] | None = None,
-    ) -> Iterator[Callable[[], tuple[Ints, Tensor]]]:
-        # Equal chunks, as many for each thread, finish together.
-        rounds = math.ceil(len(tree) / (self.capacity.tokens * threads))
-        size = math.ceil(len(tree) / (rounds * threads * _SIZE_STEP)) * _SIZE_STEP
-        chunk, start = None, 0
-        while start < len(tree):
-            stop = min(start + size, len(tree))
-            first = int(np.searchsorted(reads, start))
+        threads: int | None,
+        cache: tuple[PrefixCache, Ints] | None = None,
+    ) -> Iterator[tuple[Ints, Tensor]]:
+        """Run the model on `nodes`, among which are the `reads`."""
+        if len(nodes) < _LEAST_TOKENS_TO_SPLIT:
+            threads = 1
+        threads = threads or thread_count(self.device)
+        self.use_attention(attention.NAME)
+
+        def passes() -> Iterator[Callable[[], tuple[Ints, Tensor]]]:
+            chunk = None
+            for own, read in self._cuts(tree, nodes, reads, most_reads, threads):
+                chunk = self.chunk(tree, own, cache, chunk)
+                yield partial(self._read_chunk, chunk, tree, own, read)
+
+        yield from ((own, logits) for own, logits in in_threads(passes(), threads) if len(own))
+
+    def _cuts(
+        self, tree: PrefixTree, nodes: Ints, reads: Ints, most_reads: int, threads: int
+    ) -> Iterator[tuple[Ints, Ints]]:
+        """Each chunk's nodes and reads. Equal chunks, as many for each thread, finish together."""
+        rounds = max(1, math.ceil(len(nodes) / (self.capacity.tokens * threads)))
+        size = math.ceil(len(nodes) / (rounds * threads * _SIZE_STEP)) * _SIZE_STEP
+        places, start = np.searchsorted(nodes, reads), 0
+        while start < len(nodes):
+            stop = min(start + size, len(nodes))
+            first = int(np.searchsorted(places, start))
             if first + most_reads < len(reads):
-                stop = min(stop, int(reads[first + most_reads]))
+                stop = min(stop, int(places[first + most_reads]))
             if self.masked:
                 stop = int(tree.ends[stop - 1])
-            chunk = self.chunk(tree, start, stop, chunk)
-            if records is not None and isinstance(chunk, TreeChunk):
-                chunk.record = []
-                records.append(chunk.record)
-            own = reads[first : np.searchsorted(reads, stop)]
-            yield partial(self._read_chunk, chunk, tree, slice(start, stop), own)
+            yield nodes[start:stop], reads[first : np.searchsorted(places, stop)]
             start = stop
 
     def _read_chunk(
-        self, chunk: TreeChunk | SequenceChunk, tree: PrefixTree, nodes: slice, reads: Ints
+        self, chunk: TreeChunk | SequenceChunk, tree: PrefixTree, nodes: Ints, reads: Ints
     ) -> tuple[Ints, Tensor]:
         # A chunk inside a long prefix has nothing to read, but some layers need a row.
-        positions = reads - nodes.start if len(reads) else np.zeros(1, np.int64)
+        positions = np.searchsorted(nodes, reads) if len(reads) else np.zeros(1, np.int64)
         with contextlib.closing(chunk), torch.inference_mode():
             return reads, self.forward(chunk, tree.tokens[nodes], tree.depths[nodes], positions)
 
     def chunk(
-        self, tree: PrefixTree, start: int, stop: int, previous: Any = None
+        self,
+        tree: PrefixTree,
+        nodes: Ints,
+        cache: tuple[PrefixCache, Ints] | None = None,
+        previous: Any = None,
     ) -> TreeChunk | SequenceChunk:
         if self.masked:
-            return SequenceChunk(tree, start, stop)
-        return TreeChunk(tree, start, stop, previous, self.device)
+            return SequenceChunk(tree, nodes)
+        return TreeChunk(tree, nodes, self.device, cache, previous)
 
     def forward(self, plan: attention.Plan, tokens: Ints, depths: Ints, positions: Ints) -> Tensor:
         """One fast pass over packed tokens, giving the logits at `positions`."""
@@ -197,6 +253,7 @@ class Network:
             if (
                 len(self._windows) == layers
                 and self._close(packed, expected)
+                and self._close(self._sample_logits(samples), expected)  # From the cache.
                 and self._isolates(samples)
             ):
                 return True
@@ -208,6 +265,7 @@ class Network:
         first, second = samples
         outcomes = []
         for neighbour in (first, first[::-1]):
+            self._cache = None
             tree, paths = lay_side_by_side([neighbour, second])
             outcomes.append(next(self.logits(tree, paths[1], np.arange(64)))[1])
         return bool(torch.allclose(*outcomes, rtol=0, atol=1e-6))

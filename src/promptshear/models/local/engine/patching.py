@@ -37,6 +37,6 @@ def _narrow(model: Any, dtype: torch.dtype) -> None:
 
 def _thin_last_layer(body: nn.Module) -> None:
     stacks = [module for module in body.children() if isinstance(module, nn.ModuleList)]
-    block = getattr(stacks[0][-1], "mlp", None) if len(stacks) == 1 else None
-    if type(block).__name__.endswith("MLP"):
-        stacks[0][-1].mlp = LastFeedForward(block)
+    for name, block in list(stacks[0][-1].named_children()) if len(stacks) == 1 else ():
+        if name in ("mlp", "shared_mlp") and type(block).__name__.endswith("MLP"):
+            setattr(stacks[0][-1], name, LastFeedForward(block))

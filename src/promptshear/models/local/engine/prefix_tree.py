@@ -1,6 +1,6 @@
 """Token sequences merged into prefix trees and laid out depth first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,19 @@ class PrefixTree:
     @property
     def longest(self) -> int:
         return int(self.depths.max(initial=-1)) + 1
+
+    def pieces(self, most: int) -> Iterator[tuple["PrefixTree", Ints, int]]:
+        """Runs of nodes, each with the path above it, in trees of at most `most` nodes.
+
+        Also gives each tree's nodes in this one, and how many of them are that path.
+        """
+        nodes, start = np.empty(0, np.int64), 0
+        while start < len(self):
+            above = self.ancestors(start, nodes)
+            stop = min(start + most - len(above), len(self))
+            nodes, start = np.concatenate([above, np.arange(start, stop)]), stop
+            ends = np.searchsorted(nodes, self.ends[nodes])
+            yield PrefixTree(self.tokens[nodes], self.depths[nodes], ends), nodes, len(above)
 
     def ancestors(self, node: int, among: Ints | None = None) -> Ints:
         """The path from a root to just above `node`, looked for `among` earlier nodes."""

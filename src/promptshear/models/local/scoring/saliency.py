@@ -32,7 +32,7 @@ def attribute(network: Network, encoder: Encoder, plan: ScoringPlan, question: A
 
 def _by_node(network: Network, plan: ScoringPlan, weights: Floats, signal: Signal) -> Floats:
     tree = plan.tree
-    chunk = network.chunk(tree, 0, len(tree))
+    chunk = network.chunk(tree, np.arange(len(tree)))
     reads = np.unique(plan.nodes)
     columns = None if plan.needs_normaliser else np.unique(plan.targets)
     assert network.head
