@@ -12,10 +12,8 @@ TEST_ROWS = 500
 THREE_TASKS = TASKS[:3]
 IDEAS = {
     "Everything": {},
-    "Scores only, no gradients": {"gradients": False},
     "No forecasts from shifts": {"shifts": False},
     "No added words": {"wording": False},
-    "No added words or gradients": {"wording": False, "gradients": False},
 }
 
 

@@ -1,6 +1,6 @@
 """Chat models with no options, scored on their replies. Whole commands are timed.
 
-python -m benchmarks.chat [granite] [free] [smollm] [ideas] [gradients]
+python -m benchmarks.chat [granite] [free] [smollm] [ideas]
 """
 
 import json
@@ -91,19 +91,7 @@ def ideas():
     ablate("chat-ideas", GRANITE, variants, budget="100k-tokens")
 
 
-def gradients():
-    variants = {"all": {}, "none": {"gradients": False}}
-    ablate(
-        "gradients",
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        variants,
-        budget="60k-tokens",
-        unit="word",
-        shots=1,
-    )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (granite, free, smollm, ideas, gradients)}
+    parts = {part.__name__: part for part in (granite, free, smollm, ideas)}
     for name in sys.argv[1:] or parts:
         parts[name]()

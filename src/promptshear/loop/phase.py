@@ -18,7 +18,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.results.result import Milestone, Result
 from promptshear.search.readout_search import tune
 from promptshear.search.requests import Announce, BudgetSpent
-from promptshear.storage import folder as files
+from promptshear.storage.folder import write_prompt
 from promptshear.storage.store import Store
 
 _PACING_BATCHES = (1, 2, 4, 8, 16, 32)
@@ -62,7 +62,7 @@ class Phase:
         if self._warm and self._warm not in selected.scores and selected.best == job.start:
             # The earlier version may have left too little of the budget to compare the two.
             selected = Selected(self._warm, selected.scores, None)
-        files.write_prompt(self._store.folder, selected.best.saved)
+        write_prompt(self._store.folder, selected.best.saved)
 
         tuned = None
         if job.has_readout:
@@ -104,7 +104,7 @@ class Phase:
                 evaluator.set_pace(self._earlier[-1].spent.tokens, self._earlier[-1].spent.seconds)
             return
         evaluator.charge(job.spec.probing)
-        files.write_prompt(self._store.folder, (self._warm or job.start).saved)
+        write_prompt(self._store.folder, (self._warm or job.start).saved)
         with suppress(BudgetSpent):
             for size in (
                 _PACING_BATCHES if evaluator.budget.unit == "seconds" and job.target.server else ()
@@ -144,7 +144,7 @@ class Phase:
                 )
             )
             if not (self._earlier or self._warm):  # It must first beat the earlier winner.
-                files.write_prompt(self._store.folder, leader.prompt.saved)
+                write_prompt(self._store.folder, leader.prompt.saved)
         self._show()
 
     def _show(self, share: float | None = None) -> None:

@@ -35,7 +35,9 @@ def search_and_select(
         driver.drive(method.search())
     begin("Selecting", stages.selection)
     finalists = [*problem.earlier, *method.finalists()]
-    rows = unquoted(problem, validation or problem.rows, finalists)[: stages.validation_rows]
+    rows = unquoted(problem, validation or method.scored_rows(), finalists)[
+        : stages.validation_rows
+    ]
     outcomes = driver.drive(score_finalists(problem, finalists, rows))
     scores = eligible(problem, outcomes)
     best = choose(

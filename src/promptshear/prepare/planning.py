@@ -23,7 +23,8 @@ _MOST_MINUTES = 4.0  # For the whole command, on a machine of the usual speed.
 _LEAST_SEARCH_MINUTES = 1.8
 _TEST_SLOWDOWN = 1.4  # Answers in doubt are scored again in float32.
 _MOST_VALIDATION_ROWS = 500
-_VALIDATION_SHARE = 1 / 8  # Of the budget, for one prompt on the validation rows.
+# Of the budget, for one prompt on the validation rows. Evening out replies takes many rounds.
+_VALIDATION_SHARE = {"ranked": 1 / 8, "reply": 1 / 12}
 _READOUT_PASSES = {"ranked": 2.2, "reply": 1.5}  # Ranked runs also try other endings.
 _MOST_READOUT_SHARE = 0.25
 _MOST_SELECTION_SHARE = 0.45
@@ -104,7 +105,8 @@ class Planner:
         growth = self._growth(tokens if self.pays_for_test(budget) else math.inf)
         test = self._share(budget, self._test(growth)) if self.pays_for_test(budget) else 0.0
         tokens = max(1.0, tokens * (1 - test))
-        affordable = max(_VALIDATION_SHARE * tokens / row_tokens, 2 * len(spec.record.classes), 10)
+        share = _VALIDATION_SHARE[spec.record.answer if spec.record.classes else "ranked"]
+        affordable = max(share * tokens / row_tokens, 2 * len(spec.record.classes), 10)
         rows = int(
             min(len(spec.rows.validation or spec.rows.search), _MOST_VALIDATION_ROWS, affordable)
         )
@@ -116,7 +118,11 @@ class Planner:
         selection = max(method.selection_share, (4 if spec.rows.validation else 0.4) * one)
         selection = min(selection, _MOST_SELECTION_SHARE)
         passes = _READOUT_PASSES[spec.record.answer]
-        readout = min(passes * one, _MOST_READOUT_SHARE) if self.job.has_readout else 0.0
+        readout = (
+            min(passes * one * max(_VALIDATION_SHARE.values()) / share, _MOST_READOUT_SHARE)
+            if self.job.has_readout
+            else 0.0
+        )
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]
         return Stages(ends[0], ends[1], ends[2], rows, growth)
 

@@ -2,6 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -41,6 +42,10 @@ class Method(ABC):
     @abstractmethod
     def finalists(self) -> list[Prompt]:
         """The most promising prompts so far, best first."""
+
+    def scored_rows(self) -> Sequence[int]:
+        """The rows to choose a winner on, if none is set apart. Those already scored cost least."""
+        return self.problem.rows
 
     def wider_scores(self) -> dict[Prompt, float]:
         """The finalists' scores on more rows than selection can afford for the start, if known."""

@@ -93,14 +93,6 @@ class SmoothFitness(MetricFitness):
         worst = min(children, key=lambda child: _readable(child).mean())
         return self.forecast(parent, replace(worst, logprobs=combined), at).value
 
-    def slopes(self, outcomes: Outcomes, places: Sequence[int]) -> Floats:
-        """How fitness rises with each label's score in those rows, if other rows move alike."""
-        soft = self._soft(outcomes, _logits(outcomes))
-        right = self._right(outcomes)
-        slopes = (soft * right).sum(axis=1, keepdims=True) * (right - soft)
-        trust = _trust(len(places), len(outcomes))
-        return np.asarray(trust * slopes[places] + (1 - trust) * slopes.mean(axis=0))
-
     def _imputed(self, parent: Outcomes, child: Outcomes, places: Sequence[int]) -> Floats:
         everywhere, after = _logits(parent), _logits(child)
         before = everywhere[places]

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Sequence
 
-from promptshear.models.base import Attribute
 from promptshear.prompts.template import Prompt
 from promptshear.search.auto.fitness import MetricFitness, SmoothFitness
 from promptshear.search.auto.reply_statistics import ReplyStatistics
@@ -31,7 +30,6 @@ class Leaderboard:
         self.guard = guard
         self.replies = None if problem.task.labels else ReplyStatistics(problem)
         self.has_scored = False  # Whether any prompt has earned anything on any row.
-        self.has_gradients = problem.can_ask(Attribute)  # Until the model turns out to give none.
         self._problem = problem
         self._pool = pool[:_MOST_ROWS]
         self._length_cost = length_cost

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from itertools import chain, cycle
 
 import numpy as np
@@ -10,8 +10,8 @@ from pydantic import Field
 
 from promptshear.messages import quoted
 from promptshear.prompts import examples
-from promptshear.prompts import units as cutting
 from promptshear.prompts.template import Prompt
+from promptshear.prompts.units import sentences, words
 from promptshear.search.auto.donors import donors
 from promptshear.search.auto.edits import Anatomy, alternating, applied
 from promptshear.search.auto.leaderboard import Leaderboard
@@ -44,7 +44,6 @@ class AutoSettings(MethodSettings):
         None, ge=1, description="Stop after this many rounds without a gain."
     )
     rewrites: int = Field(6, ge=1, description="Rewrites asked for in a round.")
-    gradients: bool = Field(True, description="Rank deletions by a backward pass, where possible.")
     shifts: bool = Field(True, description="Forecast an edit from how it shifts label scores.")
     combinations: bool = Field(True, description="Race sets of edits whose shifts add up well.")
     wording: bool = Field(True, description="Try other layouts, and add text.")
@@ -125,6 +124,9 @@ class Auto(Method):
             self.notes.append(self.rewriter.summary())
         return chosen
 
+    def scored_rows(self) -> Sequence[int]:
+        return self.leaderboard.rows
+
     def wider_scores(self) -> dict[Prompt, float]:
         return self.leaderboard.wider_scores()
 
@@ -132,7 +134,7 @@ class Auto(Method):
         """The winner with other endings, which cost little more than the winner alone."""
         if self.readable or not self.settings.wording:
             return []
-        units = cutting.words(winner)
+        units = words(winner)
         edits = templates.endings(self.problem, Anatomy.of(winner))[:_READOUT_RIVALS]
         prompts = [applied(units, [edit]) for edit in edits]
         return [p for p in prompts if self.problem.allows(p) and not self.problem.too_long(p)]
@@ -144,7 +146,7 @@ class Auto(Method):
         problem, settings = self.problem, self.settings
         units = problem.units(parent, "word")
         if round_.unit == "sentence":
-            units = cutting.sentences(parent, problem.task.labels)
+            units = sentences(parent, problem.task.labels)
         fitness = self.leaderboard.fitness(patience, settings.shifts and round_.shifts)
         context = Context(
             problem,
@@ -154,7 +156,6 @@ class Auto(Method):
             self.donors,
             self.rewriter,
             settings.rewrites,
-            settings.gradients,
             tokens,
             self.rng,
         )

@@ -28,7 +28,6 @@ class Context:
     donors: Sequence[int]  # Rows that may be quoted. No prompt is scored on them.
     rewriter: Rewriter | None
     rewrites: int
-    gradients: bool
     tokens: float  # The round's budget.
     rng: random.Random
 

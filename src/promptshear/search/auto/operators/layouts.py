@@ -75,7 +75,7 @@ def _from_scratch(context: Context) -> Iterator[Candidate]:
         yield repeated[0]
     else:
         yield from repeated
-        yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MANY)
         yield from (("Asked another way", asking(question)) for question in _QUESTIONS)
+        yield "Gave an instruction, and demonstrations as turns", layout(instruction, row, _MANY)
         yield "Asked a few demonstrations the question", layout([], start, _FEW)
         yield "Listed demonstrations inline", layout(opening, fields, _SOME, as_turns=False)

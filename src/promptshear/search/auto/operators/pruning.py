@@ -9,33 +9,17 @@ import numpy as np
 
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import Units, blocks, shorten, words
-from promptshear.search.auto.edits import Edit, alternating, becoming
-from promptshear.search.auto.fitness import SmoothFitness
+from promptshear.search.auto.edits import Edit, becoming
 from promptshear.search.auto.operators.base import Context, Operator
-from promptshear.search.costs import Tally
-from promptshear.search.requests import RankEdits, Steps
 
-_WORST_ALONE = 6
 _MOST_SCATTERED = 5
 
 
 class Drops(Operator):
-    def propose(self, context: Context) -> Steps[list[Edit]]:
+    def propose(self, context: Context) -> list[Edit]:
         problem, units, parent, rng = context.problem, context.units, context.parent, context.rng
-        rows, fitness = context.leaderboard.rows, context.fitness
         edits = random_drops(units, rng, 60)
         order = rng.sample(range(len(units)), len(units))
-        ranks = context.gradients and context.leaderboard.has_gradients and len(units) > 12
-        cost = 3 * Tally(problem, [parent]).tokens(6)
-        if ranks and isinstance(fitness, SmoothFitness) and cost < context.tokens / 2:
-            places = rng.sample(range(len(rows)), min(6, len(rows)))
-            slopes = fitness.slopes(context.outcomes, places)
-            by_character = yield RankEdits(parent, [rows[p] for p in places], slopes)
-            context.leaderboard.has_gradients = bool(by_character)
-            if by_character:
-                worths = units.totals(by_character)
-                edits = alternating(ranked_drops(worths), edits)
-                order.sort(key=lambda unit: abs(worths[unit]))
         if problem.limits.max_length is not None and problem.too_long(parent) and order:
             excess = 1 - problem.limits.max_length / problem.length(parent)
             edits[:0] = [drops_to_fit(units, order, excess * more) for more in (1.15, 1.5)]
@@ -86,15 +70,6 @@ def paragraph_drops(prompt: Prompt, rng: random.Random, count: int) -> list[Edit
     sizes = [rng.randint(1, len(units)) for _ in range(count if len(units) else 0)]
     chosen = dict.fromkeys(tuple(sorted(rng.sample(range(len(units)), n))) for n in sizes)
     return [becoming(units.without(own, units.describe(own))) for own in chosen]
-
-
-def ranked_drops(worths: Sequence[float]) -> list[Edit]:
-    """Given each unit's worth: the most harmful, singly and together, and the most idle."""
-    harmful = np.argsort(worths, kind="stable").tolist()
-    idle = np.argsort(np.abs(worths), kind="stable").tolist()
-    sizes = [len(worths) // share for share in (2, 4, 8, 16)]
-    groups = [order[:size] for size in sizes for order in (idle, harmful) if size > 1]
-    return [_dropping(group) for group in (*groups, *([unit] for unit in harmful[:_WORST_ALONE]))]
 
 
 def drops_to_fit(units: Units, order: Sequence[int], excess: float) -> Edit:
