@@ -72,11 +72,18 @@ class Pairs(Repeated):
         return name.strip(), text
 
 
-class JsonPairs(Pairs):
+class TextPairs(Pairs):
+    """NAME=TEXT, one at a time. The text is kept as it was typed."""
+
+    def read(self, given: list[str]) -> dict[str, Any]:
+        return dict(self._pair(*text.partition("=")) for text in given)
+
+
+class JsonPairs(TextPairs):
     """NAME=JSON, one at a time. A value that is not JSON is text."""
 
     def read(self, given: list[str]) -> dict[str, Any]:
-        pairs = dict(self._pair(*text.partition("=")) for text in given)
+        pairs = super().read(given)
         for name, text in pairs.items():
             with suppress(ValueError):
                 pairs[name] = json.loads(text)

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict
 
-from promptshear.config.flags import Escaped, Flag, JsonPairs, Pairs, Repeated, Switch
+from promptshear.config.flags import Escaped, Flag, JsonPairs, Pairs, Repeated, Switch, TextPairs
 from promptshear.config.in_memory import MetricFunction
 
 _Model = str | PathLike[str] | None
@@ -28,16 +28,29 @@ class TaskOptions(TypedDict, total=False):
 
     prompt: Annotated[
         str | Path | None,
-        Flag("FILE", "Text or a JSON list of messages, with {column} where a row's text goes."),
+        Flag(
+            "FILE",
+            "Text, a JSON or YAML list of messages, .prompty or .prompt.yml, with a placeholder "
+            "such as {column} or {{column}} where a row's text goes.",
+        ),
     ]
     system: Annotated[
         str | Path | None, Flag("FILE", "A system prompt; the row is the user's message.")
     ]
     template: Annotated[
-        str | None, Flag("SYNTAX", "The prompt's placeholder syntax. Default: found from the file.")
+        Literal["braces", "format", "double-braces", "dollar", "jinja"] | None,
+        Flag(
+            "SYNTAX",
+            "How the prompt marks variables: braces, format, double-braces, dollar or jinja. "
+            "Default: found from the file.",
+        ),
     ]
     var: Annotated[
-        _Json, JsonPairs("NAME=VALUE", "A prompt variable that no column holds. Repeatable.")
+        _Json,
+        TextPairs(
+            "NAME=VALUE",
+            "A prompt variable that no column holds. For a loop or a field, give JSON. Repeatable.",
+        ),
     ]
     tools: Annotated[
         Sequence[Mapping[str, Any]] | Path | None,

@@ -1,7 +1,7 @@
 """A run's options once they are checked, with their defaults. `options.py` describes each."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import partial
 from os import PathLike, fspath
@@ -11,10 +11,12 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from promptshear.config.in_memory import InMemory, is_in_memory, object_of
+from promptshear.data.cells import cell_text
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
 from promptshear.models.server.settings import Prices, ServerSettings
+from promptshear.prompts.syntaxes import Syntax
 from promptshear.search.method import MethodSettings
 from promptshear.search.registry import METHODS
 from promptshear.tasks.base import Role
@@ -41,8 +43,8 @@ class TaskSettings(BaseModel):
     model: str
     prompt: str | None = None
     system: str | None = None
-    template: str | None = None
-    var: dict[str, JsonValue] = {}
+    template: Syntax | None = None
+    var: dict[str, str] = {}
     tools: list[dict[str, JsonValue]] = []
     encoding: str | None = None
     chat_template: bool = True
@@ -96,6 +98,16 @@ class TaskSettings(BaseModel):
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    @field_validator("var", mode="before")
+    @classmethod
+    def _values_as_cells(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            with suppress(TypeError, RecursionError):
+                return {
+                    n: str(v) if isinstance(v, float) else cell_text(v) for n, v in value.items()
+                }
+        return value
 
     @field_validator("label_words", mode="before")
     @classmethod

@@ -12,12 +12,11 @@ from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from promptshear.prompts.template import ROLES, Part
-from promptshear.prompts.units import sentence_spans
+from promptshear.prompts.units import SPACED_WORD, sentence_spans, word_count
 
 _TURNS = {Part(role, "turn").shown for role in ROLES}
 _SLOT = re.compile(r"[^\S\n]*\{[\w .-]+\}")
 _FIXED = re.compile(f"({'|'.join(map(re.escape, sorted(_TURNS)))}|{_SLOT.pattern})")
-_WORD = re.compile(r"\s*\S+|\s+")
 _LEAST_WORDS = 3  # A shorter sentence, such as a heading or an answer, recurs by chance.
 _LEAST_SHARED = 0.6  # Of two sentences' letters, for one to be an edit of the other.
 _LEAST_FOUND = 0.9  # Of a passage's words in the old one, for it to be a pruning of that.
@@ -97,7 +96,7 @@ def _passage(old: list[str], new: list[str], leads_to_slot: bool) -> Iterator[Ch
 
 
 def _is_short(sentence: str) -> bool:
-    return len(sentence.split()) < _LEAST_WORDS
+    return word_count(sentence) < _LEAST_WORDS
 
 
 def _is_pruning(old: list[str], new: list[str]) -> bool:
@@ -129,7 +128,7 @@ def _shared(old: Counter[str], new: Counter[str]) -> float:
 
 def _by_word(old: list[str], new: list[str]) -> Iterator[Change]:
     old, new = (
-        [word for s in own for word in ([s] if s in _TURNS else _WORD.findall(s))]
+        [word for s in own for word in ([s] if s in _TURNS else SPACED_WORD.findall(s))]
         for own in (old, new)
     )
     for removed, added, same in _gaps(old, new, _matches(old, new)):

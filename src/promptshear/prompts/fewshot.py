@@ -86,7 +86,7 @@ def split_query(prompt: Prompt) -> tuple[list[Part], list[Part]]:
     """What precedes the paragraph with the last message's first placeholder, and the rest."""
     parts = list(prompt.parts)
     last_turn = max((i for i, part in enumerate(parts) if part.kind == "turn"), default=0)
-    slots = (i for i, part in enumerate(parts) if part.kind == "slot" and i >= last_turn)
+    slots = (i for i, part in enumerate(parts) if part.kind in ("slot", "code") and i >= last_turn)
     first = next(slots, len(parts))
     for index in reversed(range(first)):
         if parts[index].kind == "turn":

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from promptshear.prompts import label_lists
+from promptshear.prompts import fences, label_lists
 from promptshear.prompts.template import Prompt
-from promptshear.prompts.units import sentence_spans
+from promptshear.prompts.units import sentence_spans, word_count
 
 # Rows seldom exercise such rules, and a program may depend on a format.
 _VITAL = re.compile(
@@ -17,7 +17,6 @@ _VITAL = re.compile(
     r"|inject|jailbreak|(?:ignore|disregard|follow|obey)\b[^.]*\b(?:instruction|command)"
     r"|json|xml|yaml|schema|format|pars(?:e|ing))"
 )
-_FENCED = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.DOTALL)
 _HEADING = re.compile(r"#|.*[:\uff1a]\W*$|(\*\*|__).*\1$|.*</?\w[^<>]*>")
 _TAG = re.compile(r"</?\w[^<>]*>")
 _BULLET = re.compile(r"[-*•]\s|\d+[.)]\s")
@@ -38,7 +37,7 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
     own = (part for part in prompt.parts if part.row is None)
     text = "".join(part.text if part.is_written else "\n\n" for part in own)
     text = label_lists.in_order(text, sorted(labels))
-    blocks = [*(found.span() for found in _FENCED.finditer(text)), *_braced(text)]
+    blocks = [*fences.spans(text), *_braced(text)]
     item = re.compile(
         rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
     )
@@ -52,7 +51,7 @@ def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
         in_block = _TAG.search(sentence) or any(
             first < stop and start < end for first, end in blocks
         )
-        refers_back = _REFERS_BACK.search(sentence) or len(sentence.split()) < 3
+        refers_back = _REFERS_BACK.search(sentence) or word_count(sentence) < 3
         scope = "" if _UNIVERSAL.search(sentence) or sentence == opener else opener
         context = (section, scope, before if refers_back else "")
         is_vital = (

@@ -14,7 +14,7 @@ MASK = "mask"
 HISTORY = "placeholder"  # The role of a turn that stands for the messages in a row's cell.
 ROLES = ("system", "developer", "user", "assistant", HISTORY)
 _KEEP_TAG = re.compile(r"(</?keep>)")
-_BRACED = re.compile(r"\{([^{}\n]+)\}")
+BRACED = re.compile(r"\{(?P<name>[^{}\n]+)\}")
 
 
 class Span(NamedTuple):
@@ -26,7 +26,8 @@ class Span(NamedTuple):
 
 class Part(NamedTuple):
     text: str  # For a slot, the column's name. For a turn, the role of the message that it opens.
-    kind: Literal["text", "frozen", "slot", "turn"] = "text"
+    # `code` and `constant` are template code as it was written. A constant is the same on all rows.
+    kind: Literal["text", "frozen", "slot", "turn", "code", "constant"] = "text"
     # The row that a demonstration was copied from. Those that the user wrote count down from -1.
     row: int | None = None
 
@@ -40,6 +41,10 @@ class Part(NamedTuple):
     def is_written(self) -> bool:
         """Whether its text is sent as it stands."""
         return self.kind in ("text", "frozen")
+
+    @property
+    def is_code(self) -> bool:
+        return self.kind in ("code", "constant")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,27 +68,9 @@ class Prompt:
             return cls.of(
                 part
                 for role, text in messages
-                for part in (Part(role, "turn"), *cls._parse_text(text, columns).parts)
+                for part in (Part(role, "turn"), *_parse_text(text, columns))
             )
-        return cls._parse_text(source, columns)
-
-    @classmethod
-    def _parse_text(cls, source: str, columns: Collection[str]) -> "Prompt":
-        parts: list[Part] = []
-        frozen = False
-        for piece in _KEEP_TAG.split(source):
-            if piece not in ("<keep>", "</keep>"):
-                parts += _parse_slots(piece, columns, "frozen" if frozen else "text")
-            elif (piece == "<keep>") == frozen:
-                raise UsageError(
-                    f"The prompt has a stray {piece}. Write frozen text as <keep>…</keep>, "
-                    "without nesting."
-                )
-            else:
-                frozen = not frozen
-        if frozen:
-            raise UsageError("The prompt has a <keep> that is never closed. Add </keep>.")
-        return cls(_merged(parts))
+        return cls(_parse_text(source, columns))
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> "Prompt":
@@ -106,9 +93,7 @@ class Prompt:
         """What `parse` reads back: the text or, for a conversation, a JSON list of messages."""
         if not self.is_conversation:
             return self.text
-        messages = ({"role": role, "content": own.text} for role, own in self.turns())
-        lines = (json.dumps(message, ensure_ascii=False) for message in messages)
-        return "[\n  " + ",\n  ".join(lines) + "\n]"
+        return as_json((role, own.text) for role, own in self.turns())
 
     def turns(self, first_role: str = "user") -> list[tuple[str, "Prompt"]]:
         """Each message that has any content. Text before the first turn has `first_role`."""
@@ -140,6 +125,14 @@ class Prompt:
     @cached_property
     def slots(self) -> tuple[str, ...]:
         return tuple(part.text for part in self.parts if part.kind == "slot")
+
+    @cached_property
+    def code(self) -> tuple[str, ...]:
+        return tuple(part.text for part in self.parts if part.is_code)
+
+    @property
+    def has_row_code(self) -> bool:
+        return any(part.kind == "code" for part in self.parts)
 
     @property
     def closing_quote(self) -> str:
@@ -177,27 +170,47 @@ class Prompt:
 
     def reads_back(self, columns: Collection[str]) -> bool:
         """Whether the saved text means this prompt: an edit can spell a placeholder or tag."""
+        if not self.is_well_formed:
+            return False
+        saved = Prompt.parse(self.saved, columns)
+        return (saved.slots, saved.is_conversation) == (self.slots, self.is_conversation)
+
+    @property
+    def is_well_formed(self) -> bool:
         if _KEEP_TAG.search(self.text) or "\r" in self.text:
             return False
         # Many chat templates refuse a conversation from which a turn is missing.
         if any(not own.parts for role, own in self._turns if role in ("user", "assistant")):
             return False
-        if not all(own.is_one_slot for role, own in self._turns if role == HISTORY):
-            return False
-        saved = Prompt.parse(self.saved, columns)
-        return (saved.slots, saved.is_conversation) == (self.slots, self.is_conversation)
+        return all(own.is_one_slot for role, own in self._turns if role == HISTORY)
+
+    def keeps_frame_of(self, start: "Prompt") -> bool:
+        """Whether it has the start's columns, its code in order, and its beginning of a reply."""
+        return (
+            self.code == start.code
+            and set(start.slots) <= {*self.slots, MASK}
+            and (not start.begins_reply or self._turns[-1] == start._turns[-1])
+        )
 
     @property
     def begins_reply(self) -> bool:
         """Whether its last turn is the assistant's, which leaves no place for demonstrations."""
         return self._turns[-1][0] == "assistant"
 
+    def with_reply_frozen(self) -> "Prompt":
+        """A program that begins the model's reply relies on those very words."""
+        size = len(self._turns[-1][1].parts) if self.begins_reply else 0
+        kept, reply = self.parts[: len(self.parts) - size], self.parts[len(self.parts) - size :]
+        return Prompt.of([*kept, *(Part(p.text, "frozen") if p.is_written else p for p in reply)])
+
     @property
     def is_one_slot(self) -> bool:
         return [part.kind for part in self.parts] == ["slot"]
 
-    def fill(self, row: Mapping[str, str]) -> tuple[Span, ...]:
-        return tuple(_span(part, row) for part in self.parts)
+    def fill(self, row: Mapping[str, str], outputs: Iterable[str] = ()) -> tuple[Span, ...]:
+        """`outputs` has that of each piece of code."""
+        left = iter(outputs)
+        return tuple(Span(next(left), "row") if p.is_code else _span(p, row) for p in self.parts)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Prompt) and self.source == other.source
@@ -211,16 +224,18 @@ class Prompt:
 
 def braced_names(source: str) -> list[str]:
     """Everything in single braces, whether or not it names a column."""
-    return _BRACED.findall(source)
+    return BRACED.findall(source)
 
 
-def _messages(source: str) -> list[tuple[str, str]]:
-    """The roles and texts, if the source is a JSON list of messages."""
-    try:
-        found = json.loads(source) if source.lstrip().startswith("[") else []
-    except (ValueError, RecursionError):
-        return []
-    if not all(isinstance(message, dict) and "role" in message for message in found):
+def as_json(turns: Iterable[tuple[str, str]]) -> str:
+    """A list of messages, one to a line."""
+    lines = (json.dumps({"role": r, "content": text}, ensure_ascii=False) for r, text in turns)
+    return "[\n  " + ",\n  ".join(lines) + "\n]"
+
+
+def checked_messages(found: object) -> list[tuple[str, str]]:
+    """The roles and texts, if this is a list of messages."""
+    if not (isinstance(found, list) and all(isinstance(m, dict) and "role" in m for m in found)):
         return []
     for number, message in enumerate(found, 1):
         is_plain = message.keys() == {"role", "content"} and isinstance(message["content"], str)
@@ -232,6 +247,41 @@ def _messages(source: str) -> list[tuple[str, str]]:
     return [(message["role"], message["content"]) for message in found]
 
 
+def with_keep_tags_read(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """Text between the tags is frozen. Code is never edited anyway, and only loses its tags."""
+    read: list[Part] = []
+    frozen = False
+    for part in _merged(parts):
+        if part.is_code:
+            read.append(part._replace(text=_KEEP_TAG.sub("", part.text)))
+        for piece in _KEEP_TAG.split(part.text):
+            if piece not in ("<keep>", "</keep>"):
+                own = "frozen" if frozen and part.is_written else part.kind
+                read += [] if part.is_code else [Part(piece, own)]
+            elif (piece == "<keep>") == frozen:
+                raise UsageError(
+                    f"The prompt has a stray {piece}. Write frozen text as <keep>…</keep>, "
+                    "without nesting."
+                )
+            else:
+                frozen = not frozen
+    if frozen:
+        raise UsageError("The prompt has a <keep> that is never closed. Add </keep>.")
+    return _merged(read)
+
+
+def _messages(source: str) -> list[tuple[str, str]]:
+    try:
+        found = json.loads(source) if source.lstrip().startswith("[") else []
+    except (ValueError, RecursionError):
+        return []
+    return checked_messages(found)
+
+
+def _parse_text(text: str, columns: Collection[str]) -> tuple[Part, ...]:
+    return with_keep_tags_read(_parse_slots(text, columns))
+
+
 def _span(part: Part, row: Mapping[str, str]) -> Span:
     if part.kind != "slot":
         return Span(part.text)
@@ -240,22 +290,20 @@ def _span(part: Part, row: Mapping[str, str]) -> Span:
     return Span(row[part.text], "row")
 
 
-def _parse_slots(
-    text: str, columns: Collection[str], kind: Literal["text", "frozen"]
-) -> Iterator[Part]:
+def _parse_slots(text: str, columns: Collection[str]) -> Iterator[Part]:
     start = 0
-    for match in _BRACED.finditer(text):
+    for match in BRACED.finditer(text):
         if match[1] in columns:
-            yield Part(text[start : match.start()], kind)
+            yield Part(text[start : match.start()])
             yield Part(match[1], "slot")
             start = match.end()
-    yield Part(text[start:], kind)
+    yield Part(text[start:])
 
 
 def _merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     merged: list[Part] = []
     for (kind, row), run in groupby((p for p in parts if p.text), lambda p: (p.kind, p.row)):
-        if kind in ("slot", "turn"):
+        if kind not in ("text", "frozen"):
             merged += run
         else:
             merged.append(Part("".join(part.text for part in run), kind, row))

@@ -8,14 +8,29 @@ from itertools import accumulate, groupby, pairwise
 
 from promptshear.prompts.template import Part, Prompt
 
-_WORD_OR_GAP = re.compile(r"\s+|[^\s。！？]*[。！？]|\S+")  # noqa: RUF001
+# Of Chinese, Japanese, the Indian scripts, Arabic, Urdu, Burmese, Khmer and Amharic.
+FULL_STOP = r"[。！？｡।॥؟۔။។።]+[”’」』）】》]*"  # noqa: RUF001
+# Where no spaces part the words, a Han character or kana counts as one, and so do up to four
+# characters of Thai, Lao, Tibetan, Burmese or Khmer.
+_HAN = r"\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+_SOUTHEAST_ASIAN = r"\u0e00-\u0fff\u1000-\u1049\u104c-\u109f\u1780-\u17d3"
+_UNSPACED = _HAN + _SOUTHEAST_ASIAN
+_WORD = (
+    rf"(?:[{_HAN}]|[{_SOUTHEAST_ASIAN}]{{1,4}})(?:{FULL_STOP}|[\u3001\uff0c\uff1a\uff1b])?"
+    rf"|[^\s{_UNSPACED}]*?{FULL_STOP}|[^\s{_UNSPACED}]+"
+)
+_WORD_OR_GAP = re.compile(rf"\s+|{_WORD}")
+SPACED_WORD = re.compile(rf"\s*(?:{_WORD})|\s+")  # Each with the space before it.
 _BLOCK_END = re.compile(r"\n[^\S\n]*\n")
 _SENTENCE_END = re.compile(
     r"""(?<!^\d)(?<!^\d\d)(?<!\b[A-Za-z]\.[A-Za-z])(?<!\b[DM]r)[.!?]["')”]*\s+(?=[^a-z\s])
-    | [。！？] | [.!?:]["')”]*[^\S\n]*\n | \n\s*\n
+    | [.!?:]["')”]*[^\S\n]*\n | \n\s*\n
     | \n(?=\s*(?:[^\w\s("']|\d+[.)]\s|[^\n:]{1,30}:))  # A list item, heading or field.
     | (?:^[^\n]{0,50}|^[^\S\n]*[-*#•][^\n]*)\n(?=\s*[^a-z\s])  # Too short to be a wrapped line.
-    """,  # noqa: RUF001
+    """
+    # Thai and Lao end a sentence with a space.
+    + r"| (?<=[\u0e00-\u0eff]{12})\s+(?=[\u0e00-\u0eff]) |"
+    + FULL_STOP,
     re.VERBOSE | re.MULTILINE,
 )
 
@@ -51,6 +66,15 @@ class Units:
         """Sum, for each unit, numbers that belong to the characters of the written parts."""
         ends = [0, *accumulate(len(p.text) * p.is_written for p in self.pieces)]
         return [sum(by_character[ends[group[0]] : ends[group[-1] + 1]]) for group in self.groups]
+
+
+def word_count(text: str) -> int:
+    """>>> word_count("Be brief."), word_count("回答要简短。")
+    (2, 5)
+    """
+    if text.isascii():
+        return len(text.split())
+    return sum(not word.isspace() for word in _WORD_OR_GAP.findall(text))
 
 
 def shorten(text: str, most: int = 40) -> str:

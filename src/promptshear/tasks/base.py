@@ -1,7 +1,7 @@
 """What every task offers: a prompt's outcomes on rows, and one score for them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal, Self
 
@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from promptshear.data.table import Row, Table
+from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Floats, Message, Query, Value
-from promptshear.prompts.template import HISTORY, Prompt
+from promptshear.prompts.prompt_file import PromptFile
+from promptshear.prompts.rendering import render_code
+from promptshear.prompts.template import HISTORY, Part, Prompt, Span
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.history import history_messages
 from promptshear.tasks.search_plan import SearchPlan
@@ -62,6 +65,7 @@ class Layout:
     """Where the prompt under search goes: with `user`, it is the system message before that."""
 
     user: Prompt | None = None
+    files: tuple[PromptFile, ...] = ()  # As the user wrote them. The first is under search.
 
     def messages(self, prompt: Prompt) -> list[tuple[str, Prompt]]:
         return [*prompt.turns("system"), *self.user.turns()] if self.user else prompt.turns()
@@ -72,8 +76,48 @@ class Layout:
             if role == HISTORY:
                 chat += history_messages(row, own.slots[0])
             else:
-                chat.append(Message(role, own.fill(row)))
+                chat.append(Message(role, self.spans(own, row)))
         return tuple(chat)
+
+    def spans(self, message: Prompt, row: Row) -> tuple[Span, ...]:
+        return message.fill(row, self._outputs(message.code, row))
+
+    def expanded(self, query: Sequence[Part], row: Row) -> Sequence[Part]:
+        """The end of the last message, with what its code writes for this row in its place."""
+        if not (count := len(Prompt(tuple(query)).code)):
+            return query
+        outputs = iter(self._outputs(self.files[0].prompt.turns()[-1][1].code, row)[-count:])
+        return [Part(next(outputs)) if part.is_code else part for part in query]
+
+    def with_constants(self, message: Prompt) -> Prompt:
+        """As text, unless code that reads the row may depend on them."""
+        if message.has_row_code:
+            return message
+        outputs = iter(self._outputs(message.code, {}))
+        return Prompt.of(Part(next(outputs)) if p.is_code else p for p in message.parts)
+
+    def saved(self, prompt: Prompt) -> str:
+        """In the user's own syntax and kind of file."""
+        return self.files[0].write(prompt) if self.files else prompt.saved
+
+    def reads_back(self, prompt: Prompt, columns: Collection[str]) -> bool:
+        """Whether what is saved means this prompt."""
+        if self.files and not self.files[0].can_write(prompt):
+            return False
+        is_braces = not self.files or self.files[0].syntax == "braces"
+        return not is_braces or prompt.reads_back(columns)
+
+    def _outputs(self, code: tuple[str, ...], row: Row) -> list[str]:
+        if not code:
+            return []
+        file = self.files[0]  # They all have the same columns and variables.
+        cells = {name: row[name] for name in file.columns if name in row}
+        try:
+            return render_code(code, file.variables | cells)
+        except Exception as error:  # The user's code may raise anything.
+            raise UsageError(
+                f"The prompt's template failed: {error}. Correct it, the row or --var."
+            ) from None
 
 
 class Task(ABC):

@@ -1,15 +1,14 @@
 """The form of a reply. A program that parses the start's replies must parse the winner's."""
 
 import json
-import re
 from collections import Counter
 
 import numpy as np
 
+from promptshear.prompts import fences
 from promptshear.tasks.base import Outcomes
 
 BARE_LABEL = "label"
-_FENCE = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 _SLACK = 0.05  # Of the rows. The start's own replies do not all have one form either.
 
 
@@ -19,9 +18,9 @@ def reply_form(reply: str) -> str:
     >>> reply_form('{"b": 1, "a": 2}'), reply_form("Hello.")
     ("json ['a', 'b']", '')
     """
-    fenced = _FENCE.fullmatch(reply.strip())
+    fenced = fences.content(reply)
     try:
-        found = json.loads(fenced[1] if fenced else reply)
+        found = json.loads(fenced or reply)
     except (ValueError, RecursionError):
         return ""
     return f"json {sorted(found)}" + " fenced" * bool(fenced) if isinstance(found, dict) else ""
