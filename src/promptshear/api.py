@@ -1,7 +1,9 @@
 """The Python API. Options have the command line's names, with underscores."""
 
+import re
 import warnings
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -21,6 +23,7 @@ from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
 from promptshear.prepare.backends import name_loaded
+from promptshear.prepare.file_settings import with_file_settings
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.request import prepare
@@ -35,6 +38,7 @@ Folder = str | PathLike[str]
 DEMO_MODEL = "ibm-granite/granite-4.0-350m"
 _DEMO_BUDGET = "133k-tokens"
 _DEMO_TEST_ROWS = 80
+_PROMPT_FILE = re.compile(r"(?i)\S+\.(?:txt|md|json|ya?ml|prompty?|j2|jinja2?|tmpl)")
 _NO_SERVER: dict[str, Any] = {
     "base_url": None,
     "api_key_env": None,
@@ -134,7 +138,7 @@ def evaluate(
                 "Say what to score: --model MODEL with --prompt FILE or --system FILE, or "
                 "--run DIR."
             )
-        settings = TaskSettings.read(given)
+        settings = TaskSettings.read(with_file_settings(given))
         pipeline, table = Pipeline.of_prompt(table, settings)
     else:
         pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, given)
@@ -220,7 +224,7 @@ def demo(
 
 def _job(data: Source, options: dict[str, Any]) -> Job:
     validation, test = options.pop("validation", None), options.pop("test", None)
-    return prepare(data, validation, test, Settings.read(options))
+    return prepare(data, validation, test, Settings.read(with_file_settings(options)))
 
 
 def _reported(result: Result) -> Result:
@@ -268,6 +272,10 @@ def _folder(path: Folder) -> Path:
     return Path(path).expanduser()
 
 
+def _names_a_file(text: str) -> bool:
+    return "{" not in text and bool(_PROMPT_FILE.fullmatch(text) or isfile(text))  # noqa: PTH113
+
+
 def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
     """The options that were given, with prompt files read and Python objects named."""
     if not isinstance(model, str | PathLike | None):
@@ -279,6 +287,11 @@ def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
     for name in ("prompt", "system"):
         if isinstance(options.get(name), PathLike):
             options[name] = read_prompt(options[name])
+        elif isinstance(text := options.get(name), str) and _names_a_file(text):
+            raise UsageError(
+                f"{name}= takes the text itself, but {text!r} looks like a file's name. To read "
+                f"that file, pass {name}=Path({text!r})."
+            )
     return {
         name: value for name, value in (options | {"model": model}).items() if value is not None
     }

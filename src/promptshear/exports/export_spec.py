@@ -42,8 +42,24 @@ class ExportSpec:
 
     @property
     def messages(self) -> list[tuple[str, Prompt]]:
-        """Each role with its text, as they were scored."""
-        return self.result.task.layout.messages(self.prompt)
+        """Each role with its text, as they were scored, and with the values of `--var` in."""
+        layout = self.result.task.layout
+        return [(role, layout.with_constants(own)) for role, own in layout.messages(self.prompt)]
+
+    @property
+    def has_code(self) -> bool:
+        return any(own.code for _, own in self.messages)
+
+    def with_placeholders(self, message: Prompt) -> str:
+        """Its text as it is sent, with placeholders and code as the user spells them."""
+        files = self.result.task.prompt_files
+
+        def spelt(column: str) -> str:
+            own = [file for file in files if column in file.prompt.slots] or files
+            return own[0].spellings(column)[0]
+
+        parts = message.parts
+        return "".join(spelt(p.text) if files and p.kind == "slot" else p.shown for p in parts)
 
     @property
     def is_ranked(self) -> bool:

@@ -23,7 +23,7 @@ _RANKED = (
 
 
 def _messages(spec: ExportSpec) -> list[dict[str, str]]:
-    return [{"role": role, "content": prompt.text} for role, prompt in spec.messages]
+    return [{"role": role, "content": spec.with_placeholders(own)} for role, own in spec.messages]
 
 
 def _request(spec: ExportSpec) -> str:
@@ -33,11 +33,11 @@ def _request(spec: ExportSpec) -> str:
     body = spec.reply_body()
     if "messages" in body:
         return as_json(body | {"messages": _messages(spec)})
-    return as_json(body | {"prompt": spec.joined([prompt.text for _, prompt in spec.messages])})
+    return as_json(body | {"prompt": spec.joined([own["content"] for own in _messages(spec)])})
 
 
 _WRITERS: dict[str, Callable[[ExportSpec], str]] = {
-    "text": lambda spec: spec.prompt.saved + "\n",
+    "text": lambda spec: spec.result.task.layout.saved(spec.prompt) + "\n",
     "messages": lambda spec: as_json(_messages(spec)),
     "request": _request,
     "promptfoo": promptfoo_config,
@@ -68,6 +68,11 @@ def export(
         raise UsageError(
             f"`tuned` earns its score only with its readout, which {format} cannot carry. Use "
             "--format python, or --use best."
+        )
+    if format == "promptfoo" and spec.has_code:
+        raise UsageError(
+            "This prompt has template code that reads the row, which promptfoo might run "
+            "differently. Use --format python, or --format text."
         )
     if format in ("promptfoo", "python") and result.settings.server:
         trust.require(result.folder, result.settings.for_scoring(), trusted)

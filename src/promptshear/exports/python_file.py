@@ -10,6 +10,8 @@ from promptshear.exports.export_spec import ExportSpec
 from promptshear.models import matching
 from promptshear.models.server import first_tokens
 from promptshear.models.server.keys import is_openai
+from promptshear.prompts import rendering
+from promptshear.prompts.template import Part
 
 _HEADING = '''"""A prompt that promptshear found. It needs only {packages}.
 
@@ -24,9 +26,12 @@ def python_file(spec: ExportSpec) -> str:
     scored = config["labels"] and not (dialect and dialect.route == "text")
     functions = ["predict", "probabilities"] if scored else ["predict"]
     modules = [matching, first_tokens, standalone] if dialect else [matching, standalone]
+    modules = [rendering] * spec.has_code + modules
     pieces = [
         _HEADING.format(
-            packages="openai" if dialect else "transformers and torch",
+            packages=("openai" + " and jinja2" * spec.has_code)
+            if dialect
+            else "transformers and torch",
             functions=" or ".join(f"`{name}`" for name in functions),
         ),
         f"CONFIG = {pformat(config, width=100, sort_dicts=False)}",
@@ -37,13 +42,15 @@ def python_file(spec: ExportSpec) -> str:
     return "\n\n\n".join(pieces)
 
 
+def _piece(part: Part) -> str | dict[str, str]:
+    return part.text if part.is_written else {"code" if part.is_code else "column": part.text}
+
+
 def _config(spec: ExportSpec) -> dict[str, Any]:
     task, model, server = spec.result.task, spec.result.model, spec.result.settings.server
     config: dict[str, Any] = {
-        "messages": [
-            (role, [{"column": p.text} if p.kind == "slot" else p.text for p in prompt.parts])
-            for role, prompt in spec.messages
-        ],
+        "messages": [(role, list(map(_piece, own.parts))) for role, own in spec.messages],
+        "variables": task.prompt_files[0].variables if spec.has_code else {},
         "inputs": task.inputs,
         "labels": dict(zip(task.classes, task.label_words, strict=True)),
         "ranked": spec.is_ranked,

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl
 
 from promptshear.models.matching import match_label, without_reasoning
 from promptshear.models.server.first_tokens import spelled, top_list_scores
+from promptshear.prompts.rendering import render_code
 
 Json = dict[str, Any]
 Cells = Mapping[str, Any]
@@ -85,16 +86,26 @@ def _chat(config: Json, row: Cells, fill: Callable[[str], str] = str, mask: str 
             turns = json.loads(_cell(row[pieces[0]["column"]]).strip() or "[]")
             chat += [turn | {"content": fill(turn.get("content") or "")} for turn in turns]
             continue
-        text = ""
+        text, outputs = "", _code_outputs(config, pieces, row)
         for piece in pieces:
             if isinstance(piece, str):
                 text += piece
+            elif "code" in piece:
+                text += fill(outputs.pop(0))
             elif piece["column"] in config["inputs"]:
                 text += fill(_cell(row[piece["column"]]))
             else:
                 text = _with_mask(text, mask)
         chat.append({"role": role, "content": text})
     return chat
+
+
+def _code_outputs(config: Json, pieces: list[Any], row: Cells) -> list[str]:
+    code = tuple(piece["code"] for piece in pieces if isinstance(piece, dict) and "code" in piece)
+    if not code:
+        return []
+    cells = {name: _cell(row[name]) for name in config["inputs"]}
+    return render_code(code, config["variables"] | cells)
 
 
 def _with_mask(text: str, mask: str) -> str:
@@ -244,7 +255,9 @@ class _Transformer:
         mask = self.tokenizer.mask_token if self.masked else ""
         chat = _chat(self.config, row, fill, mask)
         if self.chat:
-            options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+            begun = chat[-1]["role"] == "assistant" and bool(chat[-1]["content"])
+            options = {"tokenize": False, "enable_thinking": False}
+            options |= {"add_generation_prompt": not begun, "continue_final_message": begun}
             return self.tokenizer.apply_chat_template(chat, **options)
         has_mask = mask in _joined(_chat(self.config, row, lambda _: "", mask))
         return _joined(chat) if has_mask else _with_mask(_joined(chat), mask)

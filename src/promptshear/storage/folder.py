@@ -1,5 +1,6 @@
 """The run folder's files."""
 
+import errno
 import json
 import os
 from itertools import count
@@ -8,7 +9,7 @@ from pathlib import Path
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.results.result import FORMAT, Result
 from promptshear.storage.migrations import MALFORMED, migrated_result
-from promptshear.storage.store import FILE_NAME, NeverBeganError, Store, check_format
+from promptshear.storage.store import FILE_NAME, NeverBeganError, Store, check_format, write_advice
 
 PROMPT_FILE = "prompt.txt"
 RESULT_FILE = "result.json"
@@ -55,9 +56,8 @@ def write_file(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
         draft.replace(path)
     except OSError as error:
-        raise RunStoppedError(
-            f"Cannot write {path} ({error.strerror}). If the disk is full, free some space."
-        ) from None
+        advice = write_advice(is_read_only=error.errno in (errno.EACCES, errno.EPERM, errno.EROFS))
+        raise RunStoppedError(f"Cannot write {path} ({error.strerror}). {advice}") from None
 
 
 def write_prompt(folder: Path, prompt: str) -> None:
@@ -66,6 +66,8 @@ def write_prompt(folder: Path, prompt: str) -> None:
 
 def write_result(result: Result) -> None:
     write_prompt(result.folder, result.best.prompt)
+    if (files := result.task.prompt_files) and (suffix := files[0].document.suffix) != ".txt":
+        write_file(result.folder / f"prompt{suffix}", result.best.prompt + "\n")
     write_file(result.folder / RESULT_FILE, result.model_dump_json(indent=2) + "\n")
 
 

@@ -1,6 +1,7 @@
 """A run's SQLite file: its job, every answer by content, and a journal of what each step cost."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -179,8 +180,9 @@ class Store:
                     f"Another process is using {self.folder}. Wait for it to end."
                 ) from None
             if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                advice = write_advice(is_read_only=not os.access(self.folder, os.W_OK))
                 raise RunStoppedError(
-                    f"Cannot write to {self.folder} ({error}). If the disk is full, free space."
+                    f"Cannot write to {self.folder} ({error}). {advice}"
                 ) from None
             raise UsageError(
                 f"Cannot use {self.folder / FILE_NAME} ({error}). Check that the folder is "
@@ -204,6 +206,12 @@ def _value(numbers: bytes | None, text: str | None, finished: int | None) -> Val
     return Reply(
         text, bool(finished), tuple(np.frombuffer(numbers, "<f8").tolist()) if numbers else None
     )
+
+
+def write_advice(is_read_only: bool) -> str:
+    if is_read_only:
+        return "The folder is read-only. Make it writable, or work on a copy."
+    return "If the disk is full, free some space."
 
 
 def check_format(version: object, folder: Path) -> None:
