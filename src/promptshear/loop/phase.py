@@ -62,7 +62,7 @@ class Phase:
         if self._warm and self._warm not in selected.scores and selected.best == job.start:
             # The earlier version may have left too little of the budget to compare the two.
             selected = Selected(self._warm, selected.scores, None)
-        write_prompt(self._store.folder, selected.best.saved)
+        write_prompt(self._store.folder, job.task.layout.saved(selected.best))
 
         tuned = None
         if job.has_readout:
@@ -104,7 +104,7 @@ class Phase:
                 evaluator.set_pace(self._earlier[-1].spent.tokens, self._earlier[-1].spent.seconds)
             return
         evaluator.charge(job.spec.probing)
-        write_prompt(self._store.folder, (self._warm or job.start).saved)
+        write_prompt(self._store.folder, job.task.layout.saved(self._warm or job.start))
         with suppress(BudgetSpent):
             for size in (
                 _PACING_BATCHES if evaluator.budget.unit == "seconds" and job.target.server else ()
@@ -144,7 +144,7 @@ class Phase:
                 )
             )
             if not (self._earlier or self._warm):  # It must first beat the earlier winner.
-                write_prompt(self._store.folder, leader.prompt.saved)
+                write_prompt(self._store.folder, self._job.task.layout.saved(leader.prompt))
         self._show()
 
     def _show(self, share: float | None = None) -> None:

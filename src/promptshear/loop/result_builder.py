@@ -59,7 +59,7 @@ def assemble(
 
     def point(prompt: Prompt) -> Point:
         return Point(
-            prompt=prompt.saved,
+            prompt=task.layout.saved(prompt),
             length=problem.length(prompt),
             validation=findings.scores.get(prompt),
             parts=list(prompt.parts),

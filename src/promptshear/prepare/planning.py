@@ -94,7 +94,7 @@ class Planner:
             tokens=round(tokens) if known else None,
             usd=tokens * self.usd_per_token if known and priced else None,
             minutes=tokens / rate if rate else None,
-            start=job.start.saved,
+            start=job.task.layout.saved(job.start),
             length=job.problem.length(job.start),
             split=job.spec.rows.counts,
         )

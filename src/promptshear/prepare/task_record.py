@@ -15,8 +15,8 @@ from promptshear.models.base import CompleteLabel, ModelInfo
 from promptshear.prepare import generation
 from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
-from promptshear.prepare.user_prompt import user_prompts
-from promptshear.prompts.template import Prompt, braced_names
+from promptshear.prepare.user_prompt import UserPrompts
+from promptshear.prompts.template import Prompt
 from promptshear.results.result import TaskRecord
 from promptshear.tasks.base import Task
 from promptshear.tasks.classification.metrics import CLASS_METRICS
@@ -41,7 +41,8 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
             raise UsageError(f"The {name} is empty. Write it, or leave it out.")
     if settings.group:
         table = with_columns(table, [settings.group])
-    braced = [name for text in texts.values() for name in braced_names(text or "")]
+    given = UserPrompts.read(settings, table)
+    braced = given.names(table)
     # The group column is no candidate for the input or the label, unless it is named as one.
     named = map(loose, [*braced, *settings.input, settings.label or ""])
     hidden = None if loose(settings.group or "") in named else settings.group
@@ -57,7 +58,8 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
     check_filled(table, columns)
     table, classes = (table, ()) if generates else clean_labels(table, columns)
     classes, words = _label_words(classes, settings.label_words)
-    prompt, user = user_prompts(settings, columns)
+    given = given.on(columns)
+    (prompt, user), table = given.prompts(columns), given.checked(table)
     default_metric, decoding = None, None
     if generates:
         usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
@@ -72,6 +74,7 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
         classes=classes,
         label_words=words,
         user_template=None if user is None else list(user.parts),
+        prompt_files=given.files,
         reply_tokens=reply_tokens(settings, target(), words),
         decoding=decoding,
         default_metric=default_metric,

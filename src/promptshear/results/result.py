@@ -9,6 +9,7 @@ from promptshear.config.settings import Answer, Settings
 from promptshear.data.columns import Columns
 from promptshear.errors import UsageError
 from promptshear.models.server.settings import Dialect
+from promptshear.prompts.prompt_file import PromptFile
 from promptshear.prompts.template import Part, Prompt
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.readout import Readout
@@ -48,7 +49,7 @@ class Comparison(BaseModel):
 class Point(BaseModel):
     """A prompt, and its score on the rows that chose it (so an optimistic one)."""
 
-    prompt: str  # For a conversation, a JSON list of messages.
+    prompt: str  # In the user's own syntax and kind of file.
     length: int
     validation: float | None
     parts: list[Part]  # The prompt with its frozen text and demonstrations marked.
@@ -115,6 +116,7 @@ class TaskRecord(BaseModel):
     classes: tuple[str, ...]
     label_words: tuple[str, ...]
     user_template: list[Part] | None  # Set when the prompt is a system prompt.
+    prompt_files: tuple[PromptFile, ...] = ()  # The user's own; first, the one under search.
     reply_tokens: int | None = None  # The longest reply, where a class is read from the reply.
     decoding: Decoding | None = None  # Set in generation.
     default_metric: DefaultMetric | None = None  # Never a file: only settings may name code.
@@ -129,7 +131,8 @@ class TaskRecord(BaseModel):
 
     @property
     def layout(self) -> Layout:
-        return Layout(None if self.user_template is None else Prompt(tuple(self.user_template)))
+        user = None if self.user_template is None else Prompt(tuple(self.user_template))
+        return Layout(user, self.prompt_files)
 
 
 class Split(BaseModel):

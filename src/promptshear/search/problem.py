@@ -80,14 +80,16 @@ class Problem:
     def allows(self, prompt: Prompt) -> bool:
         """Whether an edited prompt can be saved as it is, and can be sent to the model."""
         roles, usual = ([role for role, _ in own.turns()] for own in (prompt, self.start))
-        if _doubled(roles) > _doubled(usual):
+        if _doubled(roles) > _doubled(usual) or not prompt.keeps_frame_of(self.start):
             return False
         length, room = self.length(prompt), self.limits.room
         if self.model.info.length_unit == "words":  # Some languages put no spaces between them.
             added = len(prompt.bare.encode()) - len(self.start.bare.encode())
             length = max(length, self.length(self.start) + added // _BYTES_PER_WORD)
         length += TURN_TOKENS * max(0, len(roles) - len(usual))
-        return (room is None or length <= room) and prompt.reads_back(self.columns)
+        return (room is None or length <= room) and self.task.layout.reads_back(
+            prompt, self.columns
+        )
 
     def kind(self, row: int) -> str | None:
         """The row's label. Where answers are free text, all rows are of one kind."""
@@ -117,9 +119,11 @@ class Problem:
         answer = self.task.answer(self.table[row])
         if answer is None:
             return None
+        query = self.task.layout.expanded(query, self.table[row])
         part = fewshot.demonstration(query, self.table[row], answer, row)
         plain = all(self.model.is_plain(self.table[row][name]) for name in self.task.inputs)
-        return part if plain and Prompt((part,)).reads_back(self.columns) else None
+        is_text = self.task.layout.reads_back(Prompt((part,)), self.columns)
+        return part if plain and is_text else None
 
 
 def _doubled(roles: Sequence[str]) -> int:

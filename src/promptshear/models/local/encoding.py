@@ -126,9 +126,11 @@ class Encoder:
 
     def _through_template(self, chat: Chat, texts: list[str]) -> str:
         messages = [message.as_json(text) for message, text in zip(chat, texts, strict=True)]
+        begun = chat[-1].role == "assistant" and bool(texts[-1])  # The model continues a prefill.
+        ending = {"add_generation_prompt": not begun, "continue_final_message": begun}
         try:
             rendered: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                messages, tokenize=False, enable_thinking=False, **ending
             )
         except TemplateError as error:
             raise UsageError(

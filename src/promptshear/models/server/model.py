@@ -31,8 +31,8 @@ from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.models.server.spending_limit import SpendingLimit, generous_input
 from promptshear.models.server.truncation import check_whole
 from promptshear.models.server.wire import Request, Response, Writer, chat_text, read_response
+from promptshear.prompts.units import SPACED_WORD, word_count
 
-_WORD = re.compile(r"\s*\S+|\s+")
 _SPECIAL_TOKEN = re.compile(r"<\|[^\s|]+\|>|</?s>|\[/?INST\]|<(?:start|end)_of_turn>")
 _SHAPES_ANSWERS = {"route", "refused", "top_size", "reasoning_tokens", "least_tokens"}
 _LOST_PROBABILITIES = (
@@ -86,10 +86,10 @@ class ServerModel:
         """The server holds the weights."""
 
     def split(self, text: str) -> list[str]:
-        return _WORD.findall(text)
+        return SPACED_WORD.findall(text)
 
     def length(self, text: str) -> int:
-        return len(text.split())
+        return word_count(text)
 
     def is_plain(self, text: str) -> bool:
         """The model's own special tokens are unknown, so this looks for the common ones."""

@@ -110,10 +110,11 @@ def shown(
         cells = problem.table[row]
         if (answer := _in_form(context, problem.task.answer(cells) or "")) is None:
             return []
+        own = problem.task.layout.expanded(query, cells)
         if as_turns:
-            parts += fewshot.exchange(query, cells, answer, row)
+            parts += fewshot.exchange(own, cells, answer, row)
         else:
-            parts.append(fewshot.demonstration(query, cells, answer, row))
+            parts.append(fewshot.demonstration(own, cells, answer, row))
     return parts
 
 
@@ -135,7 +136,7 @@ def _demonstrated_query(context: Context) -> Sequence[Part]:
     problem, parent = context.problem, context.parent
     query = fewshot.split_query(parent)[1]
     asked = next((part for part in parent.parts if part.row in parent.demonstrations), None)
-    if asked is None or asked.row is None:
+    if asked is None or asked.row is None or Prompt(tuple(query)).code:
         return query
     parts, rest = [], asked.text
     for name in Prompt(tuple(query)).slots:
