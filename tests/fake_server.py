@@ -22,8 +22,9 @@ OVERHEAD = 7
 MODEL = "fake"
 
 Json = dict[str, Any]
-# "openai" refuses as OpenAI's recent models do; "text" accepts `logprobs` and ignores it.
-Flavour = Literal["plain", "openai", "openai-reasoning", "vllm", "text"]
+# "openai" refuses as OpenAI's recent models do; "text" accepts `logprobs` and ignores it;
+# "gemini" shows reasoning only in the total of tokens.
+Flavour = Literal["plain", "openai", "openai-reasoning", "vllm", "text", "gemini"]
 
 
 class Fault(NamedTuple):
@@ -32,8 +33,21 @@ class Fault(NamedTuple):
     headers: Mapping[str, str] = {}
 
 
-# A reply's text, or replies with their probabilities (the likeliest is given), or a fault.
-Answer = str | Mapping[str, float] | Fault
+class Raw(NamedTuple):
+    """The whole body of a 200."""
+
+    body: Json
+
+
+class Thought(NamedTuple):
+    """An answer after hidden reasoning, which counts against the token limit."""
+
+    tokens: int
+    answer: str | Mapping[str, float]
+
+
+# A reply's text, or replies with their probabilities (the likeliest is given), or one of the above.
+Answer = str | Mapping[str, float] | Fault | Raw | Thought
 
 
 class Received(NamedTuple):
@@ -62,6 +76,8 @@ class FakeServer:
     context: int | None = None  # Longer prompts are refused...
     truncate_to: int | None = None  # ...or, with this, silently cut.
     cached_tokens: int = 0
+    refuses: Callable[[Json], Fault | None] = lambda body: None
+    ignores_limit: bool = False
     url: str = ""
     requests: list[Received] = field(default_factory=list)  # Completions only.
     look_ups: list[Received] = field(default_factory=list)
@@ -86,6 +102,8 @@ class FakeServer:
             return Fault(401, f"Incorrect API key provided: {sent_key}")
         if refusal := self._refusal(request.body):
             return Fault(400, refusal)
+        if fault := self.refuses(request.body):
+            return fault
         with self._slots:
             time.sleep(self.latency)
             return self._complete(request.body)
@@ -116,6 +134,7 @@ class FakeServer:
     def _complete(self, body: Json) -> Json | Fault:
         messages = body.get("messages") or [{"role": "user", "content": body["prompt"]}]
         read = OVERHEAD + sum(len(tokens(message["content"])) for message in messages)
+        read += len(tokens(json.dumps(body["tools"]))) if "tools" in body else 0
         if self.truncate_to:
             read = self.truncate_to if read > (self.context or self.truncate_to) else read
         elif self.context and read > self.context:
@@ -123,9 +142,18 @@ class FakeServer:
         answer = self.answer(messages)
         if isinstance(answer, Fault):
             return answer
+        if isinstance(answer, Raw):
+            with self._lock:
+                self.billed_input += answer.body.get("usage", {}).get("prompt_tokens", 0)
+                self.billed_output += answer.body.get("usage", {}).get("completion_tokens", 0)
+            return answer.body
+        hidden = 40 if self.flavour == "openai-reasoning" else 0
+        if isinstance(answer, Thought):
+            hidden, answer = answer
         chances = {answer: 0.9, "Hmm": 0.01} if isinstance(answer, str) else answer
         limit = body.get("max_tokens") or body.get("max_completion_tokens") or 4096
-        hidden = min(limit, 40) if self.flavour == "openai-reasoning" else 0
+        limit = 4096 if self.ignores_limit else limit
+        hidden = min(limit, hidden)
         whole = tokens(max(chances, key=chances.__getitem__))
         written = whole[: limit - hidden]
         text = "".join(written)
@@ -134,7 +162,7 @@ class FakeServer:
             self.billed_output += len(written) + hidden
         choice = {"message": {"content": text}} if "messages" in body else {"text": text}
         choice["finish_reason"] = "stop" if written == whole else "length"
-        if body.get("logprobs") and self.flavour != "text":
+        if body.get("logprobs") and self.flavour != "text" and (written or not whole):
             choice["logprobs"] = self._logprobs(body, chances)
         usage = {
             "prompt_tokens": read,
@@ -142,6 +170,13 @@ class FakeServer:
             "prompt_tokens_details": {"cached_tokens": min(read, self.cached_tokens)},
             "completion_tokens_details": {"reasoning_tokens": hidden},
         }
+        if self.flavour == "gemini":
+            total = read + len(written) + hidden
+            usage = {
+                "prompt_tokens": read,
+                "completion_tokens": len(written),
+                "total_tokens": total,
+            }
         return {"choices": [choice], "usage": usage}
 
     def _logprobs(self, body: Json, chances: Mapping[str, float]) -> Json:

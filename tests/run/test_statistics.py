@@ -31,6 +31,15 @@ def pair(rng, rows):
     return outcomes(ease < 0.7, truth), outcomes((ease > 0.04) & (ease < 0.82), truth)
 
 
+def test_wilsons_interval_takes_an_effective_size_that_is_not_whole():
+    groups = [0, 0, 0, 1, 2, 3]  # Kish's size is 3 with the first six rows, and 49/13 with seven.
+    lows = [
+        statistics.measure(task_for(), outcomes(np.ones(len(own), bool)), own).interval[0]
+        for own in (groups, [*groups, 4])
+    ]
+    assert lows == pytest.approx([size / (size + 1.959964**2) for size in (3, 49 / 13)])
+
+
 @pytest.mark.parametrize(("right", "rows"), [(0, 10), (7, 20), (80, 80), (610, 1000)])
 def test_accuracy_gets_wilsons_interval(right, rows):
     measured = statistics.measure(task_for(), outcomes(np.arange(rows) < right))

@@ -6,7 +6,6 @@ from rich.table import Table
 
 from promptshear.cli.terminal import console, printable
 from promptshear.messages import counted
-from promptshear.prompts.changes import compare
 from promptshear.prompts.template import Prompt
 from promptshear.report.page import REPORT_FILE
 from promptshear.results import advice
@@ -127,12 +126,7 @@ def _changes(result: Result) -> dict[str, list[str]]:
     """What `best` lost and gained, under headings. New demonstrations are only counted."""
     start, best, added = result.start.template, result.best.template, result.added
     if new := set(best.demonstrations) - set(start.demonstrations):
-        before, after = (
-            "".join("\n" if p.kind == "turn" else p.shown for p in own.parts if p.row not in new)
-            for own in (start, best)
-        )
-        rest = (change.text.strip() for change in compare(before, after) if change.kind == "added")
-        added = [counted(len(new), "demonstration"), *filter(None, rest)]
+        added = [counted(len(new), "demonstration"), *added]
     found = {
         "Removed in best, and untested beyond these rows:": result.removed,
         "Added in best:": added,

@@ -1,18 +1,21 @@
 """Use a prompt outside a search: score it on labelled rows, or predict."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from promptshear.config.callback import Callback, Status
 from promptshear.config.settings import TaskSettings
-from promptshear.data.groups import group_numbers
+from promptshear.data.groups import group_numbers, input_key
 from promptshear.data.labels import check_filled
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
+from promptshear.loop.refusals import Answered, answered, none_answered
 from promptshear.messages import counted
 from promptshear.models.asking import ask_directly
 from promptshear.models.base import Floats, Model, Precision, Query, Value
@@ -24,10 +27,13 @@ from promptshear.prepare.row_filters import overflowing, quoted_in
 from promptshear.prepare.task_record import build_task, conform, frame
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
+from promptshear.results.notes import empty_replies, refused_note
 from promptshear.results.result import Choice, Evaluation, Result, TaskRecord
+from promptshear.storage.searched_rows import searched_rows
 from promptshear.tasks.base import Outcomes, Role, Task
 
 _ROWS_PER_REQUEST = 500
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,23 @@ class Pipeline:
         for first in range(0, len(rows), _ROWS_PER_REQUEST):
             yield from measure([self.prompt], rows[first : first + _ROWS_PER_REQUEST], self.ask)
 
+    def answers(
+        self, rows: Sequence[Row], *, scored: bool = True, callback: Callback | None = None
+    ) -> Answered:
+        """As `batches`, but a row that a server refuses is noted and passed over."""
+        measure, found = self.task.measure if scored else self.task.predict, Answered([], {})
+        length = self.models["target"].length(self.prompt.bare)
+        for first in range(0, len(rows), _ROWS_PER_REQUEST):
+            batch = rows[first : first + _ROWS_PER_REQUEST]
+            [own] = answered(measure, [self.prompt], batch, self.ask)
+            found.pieces.extend(own.pieces)
+            found.refused.update((first + place, why) for place, why in own.refused.items())
+            if callback:
+                callback.update(
+                    Status("Scoring", (first + len(batch)) / len(rows), 0, None, length)
+                )
+        return found
+
     def probabilities(self, rows: Sequence[Row], outcomes: Outcomes) -> Floats | None:
         """Rows by classes. A reply's own steps give rough ones, so exact ones cost another pass."""
         if outcomes.replies is not None and self.models["target"].info.exact_scores:
@@ -107,28 +130,41 @@ class Pipeline:
         return [dict(zip(self.record.classes, row, strict=True)) for row in probabilities.tolist()]
 
     def evaluate(
-        self, table: Table, callback: Callback, group: str | None, with_probabilities: bool
+        self,
+        table: Table,
+        callback: Callback,
+        group: str | None,
+        with_probabilities: bool,
+        run: Path | None = None,
     ) -> Evaluation:
-        """Every row, in order."""
+        """Every row, in order. `run` is the folder of the search that found the prompt."""
         table = conform(table, self.record)
         check_filled(table, self.record.columns)
         self.task.check(table)
         model, rows = self.models["target"], table.rows
         for place, error in overflowing(model, self.task, self.prompt, rows).items():
             raise type(error)(f"Row {table.numbers[place]} of {table.name}: {error}")
-        pieces: list[Outcomes] = []
-        for piece in self.batches(rows):
-            pieces.append(piece)
-            done = sum(map(len, pieces)) / len(rows)
-            callback.update(Status("Scoring", done, 0, None, model.length(self.prompt.bare)))
+        pieces, refused = self.answers(rows, callback=callback)
+        if not pieces:
+            raise none_answered(refused.values())
         outcomes = Outcomes.joined(pieces)
-        notes = list(table.notes)
+        rows = [row for place, row in enumerate(rows) if place not in refused]
+
+        def by_row(items: Iterable[Item]) -> list[Item | None]:
+            waiting = iter(items)
+            return [None if p in refused else next(waiting) for p in range(len(table.rows))]
+
+        named = [(f"row {table.numbers[place]}", why) for place, why in refused.items()]
+        notes = [*table.notes, *refused_note(named, "from the score")]
+        notes += _searched_note(run, rows, self.record.inputs) if run else []
         if quoted := quoted_in(self.prompt, rows, self.record.inputs):
             notes.append(f"The prompt quotes {len(quoted):,} of these rows, and they are counted.")
         if unreadable := outcomes.outputs.tolist().count(None):
             notes.append(
                 f"{counted(unreadable, 'row')} got no readable answer, which counts as wrong."
             )
+        if empty := empty_replies(outcomes):
+            notes.append(f"The reply to {counted(empty, 'row')} was empty.")
         group = next((name for name in table.columns if loose(name) == loose(group or "")), None)
         groups = group_numbers(rows, self.record.columns, group)
         probabilities = self.probabilities(rows, outcomes) if with_probabilities else None
@@ -140,18 +176,34 @@ class Pipeline:
             precision=model.info.precision,
             readout=has_readout,
             answer="ranked" if has_readout else self.record.answer,
-            predictions=outcomes.outputs.tolist(),
-            scores=outcomes.values.tolist(),
-            probabilities=None if probabilities is None else self.by_class(probabilities),
+            predictions=by_row(outcomes.outputs.tolist()),
+            scores=by_row(outcomes.values.tolist()),
+            probabilities=None if probabilities is None else by_row(self.by_class(probabilities)),
             notes=notes,
         )
+
+
+def _searched_note(run: Path, rows: Sequence[Row], inputs: Sequence[str]) -> list[str]:
+    advice = "They are counted, so the score leans high; the run's own test is on held-out rows."
+    if (searched := searched_rows(run)) is None:
+        return [f"The search may have seen some of these rows. {advice}"]
+    seen = {input_key(row, inputs) for row in searched}
+    count = sum(input_key(row, inputs) in seen for row in rows)
+    return [f"The run was searched on {count:,} of these {len(rows):,} rows. {advice}"] * bool(
+        count
+    )
 
 
 def _open_target(
     settings: TaskSettings, precision: Precision | None, dialect: Dialect | None = None
 ) -> Backend:
     return Backend.open(
-        settings.model, settings.server, dialect, (precision, precision), settings.chat_template
+        settings.model,
+        settings.server,
+        dialect,
+        (precision, precision),
+        settings.chat_template,
+        tools=settings.tools,
     )
 
 

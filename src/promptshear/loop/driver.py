@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from promptshear.loop.evaluator import Evaluator
+from promptshear.loop.refusals import Refusals
+from promptshear.models.asking import RefusedError
 from promptshear.models.base import (
     Attribute,
     Complete,
@@ -16,6 +18,7 @@ from promptshear.models.base import (
     MeanState,
     Message,
     Query,
+    Refusal,
     Reply,
 )
 from promptshear.prompts.template import Prompt, Span
@@ -47,6 +50,7 @@ class Driver:
         on_step: Callable[[Announce | None], None],
     ) -> None:
         self.seen = {problem.start.source}  # Prompts that no longer count as new candidates.
+        self.refusals = Refusals(problem.start, problem.table, problem.rows)
         self._problem = problem
         self._evaluator = evaluator
         self._usd_per_token = usd_per_token
@@ -85,7 +89,6 @@ class Driver:
 
     def _score(self, request: Score) -> list[Outcomes]:
         task = request.task or self._problem.task
-        rows = [self._problem.table[row] for row in request.rows]
         prompts = self._within_candidate_budget(request.prompts)
         if request.prompts and (
             not prompts or (len(prompts) < len(request.prompts) and not request.partial)
@@ -93,7 +96,7 @@ class Driver:
             raise BudgetSpent
         while prompts:
             try:
-                outcomes = task.measure(prompts, rows, self._evaluator.ask)
+                outcomes = self.refusals.measure(task, prompts, request.rows, self._evaluator.ask)
             except BudgetSpent:
                 if not request.partial or len(prompts) == 1:
                     raise
@@ -160,4 +163,7 @@ class Driver:
             )
             for message, seed in zip(request.messages, request.seeds, strict=True)
         ]
-        return self._evaluator.ask("rewriter", queries)
+        try:
+            return self._evaluator.ask("rewriter", queries)
+        except RefusedError as error:
+            return [Reply("") if isinstance(own, Refusal) else own for own in error.answers]

@@ -8,8 +8,9 @@ from contextlib import closing
 from functools import cached_property
 
 from promptshear.config.budget import Budget, Cost
-from promptshear.models.asking import checked
+from promptshear.models.asking import checked, unrefused
 from promptshear.models.base import Batch, Model, Query, TokenCount, Usage, Value
+from promptshear.models.server.model import ServerModel
 from promptshear.search.requests import Allowance, BudgetSpent
 from promptshear.storage.answer_keys import answer_key
 from promptshear.storage.store import Step, Store
@@ -41,12 +42,27 @@ class Evaluator:
     def _journal(self) -> list[Step]:
         return [step for step in self._store.steps() if step.phase == self._phase]
 
+    @cached_property
+    def _earlier_overrun(self) -> int:
+        """So that a resumed run still knows of a server that ignores token limits."""
+        return max((step.usage.overrun for step in self._store.steps()), default=0)
+
+    @property
+    def _reach(self) -> float:
+        """The ceiling, lowered so that later stages can run as far over plan as those so far."""
+        spent = self.usage
+        whole, unplanned = spent.tokens, spent.unplanned_tokens
+        excess = unplanned / max(1, whole - unplanned)
+        if self.budget.unit == "usd":
+            excess = spent.unplanned_usd / max(1e-12, spent.usd - spent.unplanned_usd)
+        return self.ceiling - max(0.0, 1 - self.ceiling) * excess
+
     @property
     def share(self) -> float:
         return self._share_after(Usage(), 0)
 
     def allowance(self, usd_per_token: float) -> Allowance:
-        left = max(0.0, (self.ceiling - self.share) * self.budget.amount)
+        left = max(0.0, (self._reach - self.share) * self.budget.amount)
         match self.budget.unit:
             case "candidates":
                 return Allowance(math.inf, left)
@@ -65,6 +81,7 @@ class Evaluator:
         self._timed["target"] = tokens, seconds
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
+        """Raises `RefusedError` if a server would not give one of the answers."""
         model = self.models[role]
         keys = [answer_key(model.info.identity, query) for query in queries]
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
@@ -83,7 +100,7 @@ class Evaluator:
             raise BudgetSpent
         if not answers.keys() >= set(keys):
             raise self._store.damaged()
-        return [answers[key] for key in keys]
+        return unrefused([answers[key] for key in keys])
 
     def token_counts(self, queries: Sequence[Query]) -> list[TokenCount]:
         """Of the target's stored answers. Where none was kept with one, an estimate."""
@@ -133,6 +150,8 @@ class Evaluator:
     def _affordable(self, role: Role, queries: list[Query], step: Step) -> Batch | None:
         """A batch for the first of the queries, or None if the budget will not stretch to all."""
         model = self.models[role]
+        if isinstance(model, ServerModel):
+            model.overrun = max(model.overrun, self._earlier_overrun)
         batch = model.prepare(queries)
         seconds = step.seconds + batch.expected.tokens * self._seconds_per_token(role)
         if not self._fits(step.usage + batch.expected, seconds):
@@ -146,7 +165,7 @@ class Evaluator:
         return batch
 
     def _fits(self, usage: Usage, seconds: float) -> bool:
-        return self.budget.unit == "candidates" or self._share_after(usage, seconds) <= self.ceiling
+        return self.budget.unit == "candidates" or self._share_after(usage, seconds) <= self._reach
 
     def _share_after(self, usage: Usage, seconds: float) -> float:
         total = self.usage + usage

@@ -1,6 +1,7 @@
 """The final test: the only place where test rows meet a model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -10,6 +11,8 @@ import numpy as np
 from promptshear.data.table import Row
 from promptshear.errors import RunStoppedError
 from promptshear.loop.evaluator import Evaluator
+from promptshear.loop.refusals import answered, none_answered, with_losses
+from promptshear.models.asking import RefusedError
 from promptshear.models.base import Query, Value
 from promptshear.prepare.job import Job
 from promptshear.prepare.row_filters import estimated_spare, overflowing, without_long_rows
@@ -38,6 +41,8 @@ class Tested:
     rows: RowSplit  # Without the test rows that no longer fit behind a prompt that has grown.
     outcomes: dict[Choice, Outcomes] = field(default_factory=dict)
     tokens: dict[Choice, CallTokens] = field(default_factory=dict)
+    set_aside: list[tuple[Row, str]] = field(default_factory=list)  # Refused rows, and why.
+    lost: dict[Choice, int] = field(default_factory=dict)  # Rows refused behind that prompt only.
 
     def by_row(self) -> TestOutcomes:
         found = self.outcomes.items()
@@ -99,6 +104,7 @@ def _score(
     rows = tested.rows.test
     pieces: dict[Choice, list[Outcomes]] = {name: [] for name in cases}
     asked: dict[Choice, list[Query]] = {name: [] for name in cases}
+    refused: dict[int, str] = {}
 
     def ask(name: Choice, role: Role, queries: Sequence[Query]) -> list[Value]:
         asked[name] += queries if role == "target" else []
@@ -110,12 +116,30 @@ def _score(
         # Asked for at once, prompts that differ only after the row read it once.
         queries = [task.query(prompt, row) for prompt, task in cases.values() for row in batch]
         for _, alike in groupby(queries, lambda query: type(query.question)):
-            evaluator.ask("target", list(alike))
+            with suppress(RefusedError):
+                evaluator.ask("target", list(alike))
         for name, (prompt, task) in cases.items():
-            pieces[name] += task.measure([prompt], batch, partial(ask, name))
-    for name, own in pieces.items():
-        tested.outcomes[name] = Outcomes.joined(own)
-        read, generated = np.sum(evaluator.token_counts(asked[name]), axis=0) / len(rows)
+            [own] = answered(task.measure, [prompt], batch, partial(ask, name))
+            if name == "start":
+                refused |= {first + place: why for place, why in own.refused.items()}
+                batch = [row for place, row in enumerate(batch) if place not in own.refused]
+                if not batch:
+                    break
+                own = own._replace(refused={})
+            if own.refused:
+                tested.lost[name] = tested.lost.get(name, 0) + len(own.refused)
+                pieces[name].append(with_losses(own, pieces["start"][-1][list(own.refused)]))
+            else:
+                pieces[name].append(Outcomes.joined(own.pieces))
+    if len(refused) == len(rows):
+        raise none_answered(refused.values())
+    if refused:
+        tested.set_aside = [(rows[place], why) for place, why in refused.items()]
+        tested.rows = tested.rows.without({len(tested.rows.table) + p for p in refused}, "refused")
+    for name, outcomes in pieces.items():
+        tested.outcomes[name] = Outcomes.joined(outcomes)
+        calls = max(1, len(tested.rows.test) - tested.lost.get(name, 0))
+        read, generated = np.sum(evaluator.token_counts(asked[name]), axis=0) / calls
         tested.tokens[name] = CallTokens(input=read, output=generated)
 
 

@@ -10,6 +10,7 @@ from promptshear.config.callback import Callback
 from promptshear.errors import PromptshearError, UsageError
 from promptshear.loop.holdout import UnpaidTestError
 from promptshear.loop.phase import Phase
+from promptshear.prepare.backends import price_notes
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.probing import probed
@@ -24,10 +25,12 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
     spec = prepared.spec
     for note in [*spec.notes, str(spec.rows.counts)]:
         callback.note(note)
+    for note in price_notes(prepared.backends, spec.settings):
+        callback.note(note)
     budget = Planner(prepared).budget(spec.settings.budget, callback)
     if prepared.servers:
         callback.note("Probing what the server returns.")
-    job = probed(prepared)
+    job = probed(prepared, budget if spec.settings.budget else None)
     if job.spec.rows.counts != spec.rows.counts:
         callback.note(str(job.spec.rows.counts))
     budget = Planner(job).after_probe(budget, spec.settings.budget, callback)

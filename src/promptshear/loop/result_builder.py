@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from promptshear.data.table import Row
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested
+from promptshear.loop.refusals import Refusals
 from promptshear.loop.selection import front
 from promptshear.messages import counted, quoted
 from promptshear.models.base import Usage
@@ -15,6 +17,7 @@ from promptshear.prepare.row_filters import quoted_in
 from promptshear.prompts import changes
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
+from promptshear.results.notes import empty_replies, refused_note
 from promptshear.results.recommendation import recommend
 from promptshear.results.result import (
     Ancestor,
@@ -43,6 +46,7 @@ class Findings:
     scores: dict[Prompt, float]  # The finalists', on the validation rows.
     history: list[Milestone]
     notes: list[str]
+    refusals: Refusals
 
 
 def assemble(
@@ -94,7 +98,7 @@ def assemble(
         for name, own in tested.tokens.items()
     }
     before = earlier[-1].spent if earlier else Spent()
-    differences = changes.compare(start.text, best.text)
+    removed, added = _changes(start, best)
     return Result(
         version=__version__,
         answer=spec.record.answer,
@@ -105,8 +109,8 @@ def assemble(
         best=entries["best"],
         tuned=entries.get("tuned"),
         majority=constant,
-        removed=[c.text.strip() for c in differences if c.kind == "removed" and c.text.strip()],
-        added=[c.text.strip() for c in differences if c.kind == "added" and c.text.strip()],
+        removed=removed,
+        added=added,
         front=[point(prompt) for prompt in front(problem, findings.scores)],
         history=[
             *(earlier[-1].history if earlier else []),
@@ -123,7 +127,7 @@ def assemble(
             missing_labels=before.missing_labels + usage.missing_labels,
         ),
         budget=str(evaluator.budget),
-        split=rows.counts,
+        split=rows.without(findings.refusals.rows, "refused").counts,
         model=_model(job),
         task=spec.record,
         settings=spec.settings,
@@ -132,6 +136,20 @@ def assemble(
         notes=[*spec.notes, *findings.notes, *_notes(job, findings, tested, usage)],
         earlier=[EarlierResult(budget=r.budget, best=r.best, tuned=r.tuned) for r in earlier],
     )
+
+
+def _changes(start: Prompt, best: Prompt) -> tuple[list[str], list[str]]:
+    """The text that was removed, and that was added besides new demonstrations."""
+    new = set(best.demonstrations) - set(start.demonstrations)
+    texts = [start.text, best.text]
+    if new:
+        texts = [
+            "".join("\n" if p.kind == "turn" else p.shown for p in own.parts if p.row not in new)
+            for own in (start, best)
+        ]
+    found = [(change.kind, change.text.strip()) for change in changes.compare(*texts)]
+    removed, added = ([t for kind, t in found if t and kind == own] for own in ("removed", "added"))
+    return removed, added
 
 
 def _demonstrations(spec: Spec, prompt: Prompt) -> list[int]:
@@ -169,9 +187,8 @@ def _call_costs(job: Job, entries: dict[Choice, Entry]) -> dict[str, CallCost] |
         assert tokens
         # Only what comes before the row is the same in every call, and so can be cached.
         fixed = next((i for i, part in enumerate(prompt.parts) if part.kind == "slot"), None)
-        prefix = min(
-            tokens.input, dialect.tokens_per_character * len(Prompt(prompt.parts[:fixed]).bare)
-        )
+        own = dialect.tokens_per_character * len(Prompt(prompt.parts[:fixed]).bare)
+        prefix = min(tokens.input, own + min(server.tool_tokens, dialect.overhead_tokens))
         uncached, cached = server.prices.per_thousand_calls(
             prefix, tokens.input - prefix, tokens.output
         )
@@ -197,10 +214,18 @@ def _notes(job: Job, findings: Findings, tested: Tested, usage: Usage) -> list[s
         )
     if dialect and dialect.route == "text" and dialect.reason and job.asks_for_ranking:
         notes.append(f"Labels were read from the replies' text, since {dialect.reason}.")
-    if lost := len(job.spec.rows.test) - len(tested.rows.test):
+    if lost := len(job.spec.rows.test) - len(tested.rows.test) - len(tested.set_aside):
         notes.append(
             f"Left {counted(lost, 'row')} out of the test: too long behind the new prompt."
         )
+    notes += _refusal_notes(job, findings.refusals, tested)
+    if usage.cut_thoughts:
+        notes.append(
+            f"Reasoning used up the token limit {counted(usage.cut_thoughts, 'time')}, and the "
+            "request was sent again with more room. Allow for that in production."
+        )
+    if usage.overrun:
+        notes.append(f"The server ignores token limits: one reply took {usage.overrun:,} tokens.")
     if usage.missing_labels:
         notes.append(
             f"In {counted(usage.missing_labels, 'answer')} a label was missing from the server's "
@@ -217,6 +242,35 @@ def _notes(job: Job, findings: Findings, tested: Tested, usage: Usage) -> list[s
             notes.append(
                 f"{name}: {counted(unreadable, 'test row')} got no readable answer{first}."
             )
+        if (empty := empty_replies(outcomes) - tested.lost.get(name, 0)) > 0:
+            notes.append(f"{name}: the reply to {counted(empty, 'test row')} was empty.")
         if outcomes.cut_off is not None and (cut := int(outcomes.cut_off.sum())):
             notes.append(f"{name}: --max-tokens cut off the reply to {counted(cut, 'test row')}.")
+    return notes
+
+
+def _refusal_notes(job: Job, refusals: Refusals, tested: Tested) -> list[str]:
+    rows = job.spec.rows
+
+    def opening(row: Row) -> str:
+        return quoted(" ".join(row[name] for name in job.task.inputs))
+
+    searched = {
+        f"row {rows.numbers[place]} of {'DATA' if place < rows.data_rows else '--validation'} "
+        f"({opening(rows.table[place])})": why
+        for place, why in sorted(refusals.rows.items())
+    }
+    notes = refused_note(list(searched.items()), "for every prompt")
+    held_out = [(opening(row), why) for row, why in tested.set_aside]
+    notes += refused_note(held_out, "for every prompt", "test row")
+    if reasons := list(refusals.prompts.values()):
+        notes.append(
+            f"The server refused {counted(len(reasons), 'candidate')}, which could not win. The "
+            f"first reason: {reasons[0]!r}"
+        )
+    for name, count in tested.lost.items():
+        notes.append(
+            f"{name}: the server refused {counted(count, 'test row')} that it answered behind the "
+            "start, which counts as wrong."
+        )
     return notes

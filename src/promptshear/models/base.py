@@ -150,6 +150,10 @@ class Reply(NamedTuple):
     scores: tuple[float, ...] | None = None
 
 
+class Refusal(Reply):
+    """In place of any answer that a server will not give to this one query. Its text says why."""
+
+
 Value = Floats | Reply
 
 
@@ -163,9 +167,14 @@ class Usage:
     calls: int = 0
     usd: float = 0.0
     missing_labels: int = 0  # Answers in which a label was absent from the server's top list.
+    cut_thoughts: int = 0  # Replies that were cut off while reasoning, and so asked for again.
+    overrun: int = 0  # The longest reply that went past its token limit. It does not add up.
+    unplanned_tokens: int = 0  # Part of `tokens`: spent on asking again, or past a token limit.
+    unplanned_usd: float = 0.0
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return Usage(**sums | {"overrun": max(self.overrun, other.overrun)})
 
 
 class TokenCount(NamedTuple):
@@ -193,7 +202,10 @@ class Batch(Protocol):
         """What running it will probably cost."""
 
     def run(self) -> Iterator[Delivery]:
-        """Answer every query once. A local batch delivers once; a server's, as replies arrive."""
+        """A local batch delivers once, and a server's as replies arrive.
+
+        A server's leaves out the answers that would cost more than `limit`. Prepare those again.
+        """
 
 
 @dataclass(frozen=True)
@@ -211,6 +223,7 @@ class ModelInfo:
     context: int | None = None
     width: int = 0  # Of a hidden state.
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
+    tools: Sequence[dict[str, Any]] = ()  # A local model's. A server's are request options.
 
     @property
     def shares_prefixes(self) -> bool:

@@ -139,6 +139,14 @@ _BREAKS_OFF = re.compile(
 _REASON = _pattern(r"(?:because|since|due to|given|(?<=, )as) [^.,;!\n]*")
 
 
+def tool_call_line(name: str, arguments: object) -> str:
+    """A call as a line of JSON, so that metrics and the reading of labels apply to it."""
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
+    return json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+
+
 def without_reasoning(text: str) -> str:
     """Drop reasoning blocks, closed or not.
 

@@ -9,6 +9,7 @@ from promptshear.errors import UsageError
 from promptshear.models.asking import ask_directly
 from promptshear.models.base import Chat, Complete, Model, ModelInfo, Query, Reply
 from promptshear.models.matching import match_label
+from promptshear.models.server.probe import SAMPLES
 from promptshear.models.server.scores import begins_with_label
 from promptshear.prepare.backends import Backend
 from promptshear.search.registry import METHODS
@@ -58,7 +59,7 @@ def _needed(model: Model, samples: Sequence[Chat], labels: Sequence[str]) -> int
         pairs = zip(chats, cast(list[Reply], replies), strict=True)
         return [(chat, reply) for chat, reply in pairs if not begins_with_label(reply.text, labels)]
 
-    found = late(samples, _FIRST_LOOK)
+    found = late(samples[:SAMPLES], _FIRST_LOOK)
     found += late([chat for chat, reply in found if not reply.finished][:1], _LONG_LOOK)
     # A reply that rambles until it is cut off names labels only by accident.
     read = [r.text for _, r in found if r.finished and match_label(r.text, labels) is not None]

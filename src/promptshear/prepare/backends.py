@@ -11,6 +11,7 @@ from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Model, Precision, Usage
 from promptshear.models.server.model import ServerModel
+from promptshear.models.server.prices import listed_prices
 from promptshear.models.server.probe import probe
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.tasks.base import SCORER_ROLES, Role
@@ -35,6 +36,7 @@ class Backend:
         chat_template: bool = True,
         role: Role = "target",
         cluster: tuple[int, str | None] | None = None,  # Workers, and their Ray address.
+        tools: Sequence[dict[str, Any]] = (),  # For a local model.
     ) -> "Backend":
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
         loaded = object_of(name, "model") if is_in_memory(name) else None
@@ -44,7 +46,9 @@ class Backend:
                 "base_url, workers and ray_address."
             )
         if server:
-            dialect = dialect or Dialect.assumed()
+            dialect = dialect or Dialect.assumed(server.tool_tokens)
+            prices = server.prices or dialect.prices or listed_prices(name, server)
+            server = server.model_copy(update={"prices": prices})
             model = ServerModel(name, server, dialect)
             return cls(model, model, server, dialect)
         with _needing("A local model", "local", "name a server with --base-url"):
@@ -53,23 +57,26 @@ class Backend:
             from promptshear.models.scorers import Scorer
         checkpoint = loaded or Checkpoint.find(name)
         wanted = [own or usual for own, usual in zip(precisions, default_precisions(), strict=True)]
-        kind: Callable[..., Model]
-        kind = Scorer if role in SCORER_ROLES else partial(LocalModel, chat_template=chat_template)
+        how: dict[str, Any] = {"chat_template": chat_template, "tools": tools}
+        kind: Callable[..., Model] = Scorer if role in SCORER_ROLES else partial(LocalModel, **how)
         if cluster:
             with _needing("--workers", "ray", "leave that out"):
                 from promptshear.models.cluster.model import ClusterModel
                 from promptshear.models.cluster.pool import Pool
-            kind = partial(ClusterModel, chat_template=chat_template, pool=Pool(*cluster))
+            kind = partial(ClusterModel, pool=Pool(*cluster), **how)
         models: dict[Precision, Model] = {p: kind(checkpoint, p) for p in wanted}
         return cls(models[wanted[0]], models[wanted[1]])
 
     def probed(
-        self, chats: Sequence[Chat] = (), labels: Sequence[str] = ()
+        self,
+        chats: Sequence[Chat] = (),
+        labels: Sequence[str] = (),
+        check_cost: Callable[[Usage], None] = lambda _: None,
     ) -> tuple["Backend", Usage]:
         """Find out what a server really returns."""
         if not self.server:
             return self, Usage()
-        dialect, usage = probe(self.search.info.name, self.server, chats, labels)
+        dialect, usage = probe(self.search.info.name, self.server, chats, labels, check_cost)
         return Backend.open(self.search.info.name, self.server, dialect), usage
 
     @property
@@ -98,16 +105,30 @@ def open_backends(
         precisions,
         settings.chat_template,
         cluster=settings.cluster,
+        tools=settings.tools,
     )
     backends: dict[Role, Backend] = {"target": target}
     for role, (name, server) in settings.helpers.items():
-        same = name == settings.model and not (server or target.server)
+        same = name == settings.model and not (server or target.server or settings.tools)
         backends[role] = (
             target
             if same and settings.chat_template and role not in SCORER_ROLES
             else Backend.open(name, server, dialects.get(role), precisions, role=role)
         )
     return backends
+
+
+def price_notes(backends: Mapping[Role, Backend], settings: Settings) -> Iterator[str]:
+    """The prices that the user did not give."""
+    given = {role: server for role, (_, server) in settings.helpers.items()}
+    for role, backend in backends.items():
+        own = given.get(role, settings.server)
+        if backend.server and (prices := backend.server.prices) and own and not own.prices:
+            yield (
+                f"{backend.search.info.name} is listed at {prices.input:g} USD per million input "
+                f"tokens and {prices.output:g} for output. If you pay otherwise, give "
+                f"--{f'{role}-' * (role != 'target')}price."
+            )
 
 
 @contextmanager

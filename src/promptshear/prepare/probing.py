@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import cast
 
+from promptshear.config.budget import Budget, Cost
 from promptshear.data.table import Row
+from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Precision, Usage
 from promptshear.models.server.probe import probe_limit
 from promptshear.prepare.answers import reply_tokens
@@ -19,9 +21,9 @@ from promptshear.tasks.base import Task
 
 
 def sample_chats(task: Task, prompt: Prompt, rows: Sequence[Row]) -> list[Chat]:
-    """Of short rows, since a server's context is not known yet."""
+    """Shortest first, as a server's context is not known yet, and with spares for refusals."""
     shortest = sorted(rows[:6], key=lambda row: characters(row, task.inputs))
-    return [task.layout.chat(prompt, row) for row in shortest[:3]]
+    return [task.layout.chat(prompt, row) for row in shortest]
 
 
 def probing_limit(job: Job) -> Usage:
@@ -32,11 +34,20 @@ def probing_limit(job: Job) -> Usage:
     return sum(limits, Usage())
 
 
-def probed(job: Job) -> Job:
+def probed(job: Job, budget: Budget | None = None) -> Job:
     spec, task, chats = job.spec, job.task, _chats(job)
     backends, usage = {}, Usage()
+
+    def check_cost(own: Usage) -> None:
+        if budget and budget.share(Cost((usage + own).tokens, usd=(usage + own).usd)) > 1:
+            raise UsageError(
+                f"A budget of {budget} cannot pay for probing the server, whose replies are far "
+                "longer than was asked. Raise it."
+            )
+
     for role, backend in job.backends.items():
-        backends[role], cost = backend.probed(*((chats, task.labels) if role == "target" else ()))
+        samples, labels = (chats, task.labels) if role == "target" else ([], ())
+        backends[role], cost = backend.probed(samples, labels, check_cost)
         usage += cost
     target, rows = backends["target"], spec.rows
     if target.server and target.search.info.context:
@@ -46,7 +57,7 @@ def probed(job: Job) -> Job:
         # If it seems to be many, the estimate must not decide: the server will say.
         rows = rows if len(unfit) > MOST_TOO_LONG * len(every) else without_long_rows(rows, unfit)
     # A prompt that promptshear built asks for a bare label.
-    samples = chats if job.problem.limits.written_by_user else ()
+    samples = chats if job.problem.limits.written_by_user else []
     length = reply_tokens(spec.settings, target, task.labels, samples)
     local = cast(
         tuple[Precision, Precision], (target.search.info.precision, target.final.info.precision)

@@ -142,6 +142,7 @@ class Split(BaseModel):
         0  # Left out: they copy a row of DATA or of the prompt, or share its group.
     )
     too_long: int = 0  # Left out: they overflow the model's context, or dwarf the other rows.
+    refused: int = 0  # Left out: the server would not answer them.
 
     def __str__(self) -> str:
         counts = {
@@ -151,6 +152,7 @@ class Split(BaseModel):
             "held out to test": self.test,
             "left out of the test as repeats of DATA or the prompt": self.test_duplicates,
             "left out as too long": self.too_long,
+            "refused by the server": self.refused,
         }
         return "Rows: " + ", ".join(f"{n:,} {use}" for use, n in counts.items() if n) + "."
 
@@ -181,7 +183,7 @@ class Result(BaseModel):
     tuned: Entry | None
     majority: float | None  # The test score of always answering DATA's commonest answer.
     removed: list[str]
-    added: list[str]
+    added: list[str]  # Without new demonstrations, which `best.demonstrations` lists.
     front: list[Point]
     history: list[Milestone]
     lineage: list[Ancestor]
@@ -243,6 +245,6 @@ class Evaluation(Measured):
     readout: bool  # Whether a fitted readout was applied.
     answer: Answer
     predictions: list[str | None]
-    scores: list[float]  # Each row's own.
-    probabilities: list[dict[str, float]] | None
+    scores: list[float | None]  # Each row's own. None where the server refused the row.
+    probabilities: list[dict[str, float] | None] | None
     notes: list[str]

@@ -25,6 +25,7 @@ def measure(task: Task, outcomes: Outcomes, groups: Sequence[int] = ()) -> Measu
     """
     score, clusters = task.score(outcomes), _clusters(groups, len(outcomes))
     if _is_share(task, outcomes):
+        # SciPy's `binomtest` takes only whole counts, and an effective size is seldom one.
         size = _effective_size(clusters)
         centre = (score + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
         half = (

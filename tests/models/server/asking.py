@@ -33,6 +33,9 @@ def numbered(count, question=SCORE):
 
 def answered(model, queries):
     """The values in order, and their cost."""
-    deliveries = list(model.prepare(queries).run())
-    values = {index: value for d in deliveries for index, value in d.values.items()}
-    return [values[i] for i in range(len(queries))], sum((d.usage for d in deliveries), Usage())
+    values, usage = {}, Usage()
+    while waiting := [index for index in range(len(queries)) if index not in values]:
+        for delivery in model.prepare([queries[index] for index in waiting]).run():
+            values |= {waiting[place]: value for place, value in delivery.values.items()}
+            usage += delivery.usage
+    return [values[index] for index in range(len(queries))], usage

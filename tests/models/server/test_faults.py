@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from promptshear.errors import ContextOverflowError, RunStoppedError
-from promptshear.models.base import Query
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Query, Refusal
 from promptshear.models.server import connection, dispatch
 from promptshear.models.server.model import ServerModel
 from promptshear.models.server.settings import Dialect, ServerSettings
@@ -14,7 +14,8 @@ from tests.models.server.asking import SCORE, answered, chat, cheerful, numbered
 
 
 def row_number(messages):
-    return int(messages[0]["content"].split()[-1])
+    last = messages[0]["content"].split()[-1]
+    return int(last) if last.isdigit() else 1000
 
 
 def until_stopped(job, error, match=None):
@@ -50,7 +51,8 @@ def test_passing_faults_are_waited_out(fault):
         (Fault(429, headers={"retry-after": "3600"}), "rate limit", 1),
         (Fault(429, headers={"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}), "rate limit", 1),
         (Fault(401), "refused the key", 1),
-        (Fault(400, "Flagged."), "Flagged", 1),
+        (Fault(403), "refused the key", 2),
+        (Fault(400, "The model was retired."), "retired", 2),
     ],
 )
 def test_a_lasting_fault_stops_the_job_after_delivering_what_was_paid_for(fault, cause, most_tries):
@@ -118,14 +120,16 @@ def test_probabilities_that_vanish_stop_the_run(flavour):
     with fake_server(cheerful, flavour) as server:
         model = probed(server)
         server.flavour = "text"
-        [delivery] = until_stopped(model.prepare(numbered(1)), RunStoppedError, "no longer")
-    assert delivery.values == {}
+        with pytest.raises(RunStoppedError, match="no longer"):
+            answered(model, numbered(1))
 
 
-def test_a_refusal_for_length_is_a_context_overflow():
+def test_a_prompt_that_is_too_long_is_refused_alone():
     with fake_server(cheerful, context=100) as server:
-        job = probed(server).prepare([Query(chat("word " * 200), SCORE)])
-        assert not until_stopped(job, ContextOverflowError, "100 tokens")
+        queries = [Query(chat(text), SCORE) for text in ("word " * 200, "word")]
+        (long, short), _ = answered(probed(server), queries)
+    assert isinstance(long, Refusal) and "100 tokens" in long.text
+    assert short.argmax() == 1
 
 
 @pytest.mark.parametrize(

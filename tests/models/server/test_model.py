@@ -3,7 +3,6 @@ import threading
 import numpy as np
 import pytest
 
-from promptshear.errors import RunStoppedError
 from promptshear.models.base import Complete, Query, Reply, ScoreLabels
 from promptshear.models.server.model import ServerModel
 from promptshear.models.server.settings import Dialect, Prices, ServerSettings
@@ -114,8 +113,7 @@ def test_the_limit_holds_when_rows_take_far_more_tokens_than_the_probes_did():
         model = probed(server, prices=PRICES, concurrency=2)
         before = server.billed_tokens
         job = model.prepare([Query(chat("1 " * 500), SCORE)] * 60)
-        with pytest.raises(RunStoppedError, match="budget"):
-            list(job.run())
+        assert len(list(job.run())) < 60
     assert server.billed_tokens - before <= job.limit.tokens
 
 

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import threading
 import time
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from promptshear.errors import ContextOverflowError, PromptshearError, RunStoppedError
+from promptshear.models.server import providers
 from promptshear.models.server.keys import Key
 from promptshear.models.server.settings import ServerSettings
 
@@ -24,14 +24,34 @@ RATE_LIMIT_PATIENCE = 120.0  # Seconds in which no request at all gets through.
 REPLY_TIMEOUT = 600.0  # A local server queues what it cannot run at once.
 CONNECT_TIMEOUT = 5.0
 
-_NO_QUOTA = re.compile(r"insufficient.(quota|credit|balance|funds)|hard.limit|credit balance", re.I)
-_OVERFLOW = re.compile(
-    r"context.(length|size|window)|maximum model length|(prompt|input) is too long", re.I
-)
-
 
 class RefusedRequestError(RunStoppedError):
     """The server understood the request and will not serve it as written."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason  # To show beside a row, if it turns out to be the only one refused.
+
+
+class RefusedMessagesError(RefusedRequestError):
+    """The server says that the messages are the cause."""
+
+
+class ForbiddenError(RefusedRequestError):
+    """The cause is the key, unless other requests pass."""
+
+
+class NeedsRoomError(RefusedRequestError):
+    """Reasoning used up the token limit."""
+
+
+def backoff(attempt: int) -> float:
+    return float(min(FIRST_WAIT * 2 ** min(attempt, 10), LONGEST_WAIT) * random.uniform(0.5, 1))
+
+
+def whole_characters(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which can be neither stored nor printed."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class _PassingError(RunStoppedError):
@@ -72,11 +92,11 @@ class Connection:
         started = time.monotonic()
         outages = 0
         for attempt in count():
-            wait = min(FIRST_WAIT * 2 ** min(attempt, 10), LONGEST_WAIT) * random.uniform(0.5, 1)
+            wait = backoff(attempt)
             try:
                 reply = self._send(self._base + path, body, REPLY_TIMEOUT)
-                if not reply.get("choices"):
-                    raise self._failure(502, json.dumps(reply))
+                if status := _inner_status(reply):
+                    raise self._failure(status, json.dumps(_inner_error(reply) or reply))
                 break
             except _RateLimitError as error:
                 wait = max(wait, error.retry_after)
@@ -133,17 +153,22 @@ class Connection:
 
     def _failure(self, status: int, body: str, headers: Any = None) -> PromptshearError:
         server = f"The server at {self._base}"
-        said = " ".join(self._key.hidden_in(_message(body)).split())[:300]
-        if status == 402 or _NO_QUOTA.search(body):
+        said = whole_characters(" ".join(self._key.hidden_in(_message(body)).split())[:300])
+        refused = f"{server} refused a request (HTTP {status}): {said}", f"HTTP {status}: {said}"
+        # First, since a filter may quote the row, and a row may speak of funds or of context.
+        if status in (400, 403, 422, 451) and providers.ABOUT_MESSAGES.search(body):
+            return RefusedMessagesError(*refused)
+        if status == 402 or providers.NO_QUOTA.search(body):
             return RunStoppedError(f"{server} says that the quota is used up. Add credit.")
         if status in (401, 403):  # Its own words are left out: they tend to quote part of the key.
-            return RunStoppedError(f"{server} refused the key (HTTP {status}). {self._key.advice}")
+            blame = f"{server} refused the key (HTTP {status}). {self._key.advice}"
+            return RunStoppedError(blame) if status == 401 else ForbiddenError(blame, "HTTP 403.")
         if status == 429:
             return _RateLimitError(
                 f"{server} keeps answering with a rate limit: {said} Wait, or lower --concurrency.",
-                _retry_after(headers),
+                _retry_after(headers or {}),
             )
-        if status == 413 or _OVERFLOW.search(body):
+        if status == 413 or providers.OVERFLOW.search(body):
             return ContextOverflowError(
                 f"A prompt and row do not fit in the model's context: {said} "
                 "Shorten them, or give the server a longer context."
@@ -155,7 +180,27 @@ class Connection:
             )
         if status in (408, 409) or status >= 500:
             return _PassingError(f"{server} is failing (HTTP {status}): {said}")
-        return RefusedRequestError(f"{server} refused a request (HTTP {status}): {said}")
+        return (NeedsRoomError if providers.NEEDS_ROOM.search(body) else RefusedRequestError)(
+            *refused
+        )
+
+
+def _inner_error(reply: Json) -> Json:
+    """OpenRouter answers 200, and gives the provider's error in the body or in the choice."""
+    choices = reply.get("choices")
+    holders = [reply, *(choices[:1] if isinstance(choices, list) else ())]
+    errors = (holder.get("error") for holder in holders if isinstance(holder, dict))
+    return next((error for error in errors if isinstance(error, dict)), {})
+
+
+def _inner_status(reply: Json) -> int | None:
+    """The status that a 200 stands for. A reply that broke off was billed, so it is read."""
+    code = str(_inner_error(reply).get("code"))
+    if code.isdecimal() and 400 <= int(code) < 500:
+        return int(code)
+    if reply.get("choices"):
+        return None
+    return 400 if providers.ABOUT_MESSAGES.search(json.dumps(_inner_error(reply))) else 502
 
 
 def _message(body: str) -> str:

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 
@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.1
 Ask = Callable[[int, threading.Event], Iterable[Delivery]]
 
 
-def dispatch(ask: Ask, order: Sequence[int], concurrency: int) -> Iterator[Delivery]:
+def dispatch(ask: Ask, order: Sequence[int], concurrency: int) -> Generator[Delivery, None, None]:
     """Yield what `ask` yields for each index, as it arrives; then raise the first failure."""
     waiting = deque(order)
     arrived: SimpleQueue[Delivery | None] = SimpleQueue()  # None: a worker has ended.

@@ -4,11 +4,11 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
-from promptshear.errors import RunStoppedError, UsageError
+from promptshear.errors import UsageError
 from promptshear.models.base import (
     Batch,
     Complete,
@@ -18,19 +18,18 @@ from promptshear.models.base import (
     Query,
     Reply,
     ScoreLabels,
-    TokenCount,
     Usage,
     Value,
 )
 from promptshear.models.matching import without_reasoning
+from promptshear.models.server.attempts import Attempts, Call, OddReplyError, Progress
 from promptshear.models.server.connection import Connection
 from promptshear.models.server.dispatch import dispatch
 from promptshear.models.server.native import ollama_context
 from promptshear.models.server.scores import listed_scores, named_scores, reply_scores, spelled
 from promptshear.models.server.settings import Dialect, ServerSettings
-from promptshear.models.server.spending_limit import SpendingLimit, generous_input
-from promptshear.models.server.truncation import check_whole
-from promptshear.models.server.wire import Request, Response, Writer, chat_text, read_response
+from promptshear.models.server.spending_limit import SpendingLimit, expected_cost
+from promptshear.models.server.wire import Response, Writer, chat_text
 
 _WORD = re.compile(r"\s*\S+|\s+")
 _SPECIAL_TOKEN = re.compile(r"<\|[^\s|]+\|>|</?s>|\[/?INST\]|<(?:start|end)_of_turn>")
@@ -39,11 +38,6 @@ _LOST_PROBABILITIES = (
     "The server no longer returns the log-probabilities that this run is scored by. "
     "Restore its model and settings, or start a new run."
 )
-
-
-class _Call(NamedTuple):
-    request: Request
-    read: Callable[[Response], tuple[Value, bool]]  # The answer, and whether a label was missing.
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,8 @@ class ServerModel:
     def __init__(self, name: str, settings: ServerSettings, dialect: Dialect) -> None:
         self.settings = settings
         self.dialect = dialect
-        self._writer = Writer(name, settings, dialect)
+        self.overrun = dialect.overrun  # The longest reply so far that went past its token limit.
+        self._progress: dict[Query, Progress] = {}  # Of queries that must be asked again.
         identity = {
             "model": name,
             **settings.model_dump(include={"base_url", "chat", "options"}),
@@ -96,9 +91,13 @@ class ServerModel:
         return not _SPECIAL_TOKEN.search(text)
 
     def prepare(self, queries: Sequence[Query]) -> Batch:
-        calls = [self._call(query) for query in queries]
-        spending = SpendingLimit([call.request for call in calls], self.settings, self.dialect)
-        return _ServerBatch(spending.limit, spending.expected, partial(self._run, calls, spending))
+        calls = [self._call(query, self._progress.get(query, Progress())) for query in queries]
+        requests = [call.request for call in calls]
+        spending = SpendingLimit(requests, self.settings, self.dialect, self.overrun)
+        # Room to reason in is seldom used up, and plans must not depend on what has been tried.
+        usual = [(self._call(c.query, Progress()) if c.progress.room else c).request for c in calls]
+        expected = expected_cost(usual, self.settings.prices, self.dialect)
+        return _ServerBatch(spending.limit, expected, partial(self._run, calls, spending))
 
     @cached_property
     def _connection(self) -> Connection:
@@ -111,50 +110,52 @@ class ServerModel:
             return None
         return ollama_context(self._connection, self.info.name) or self.dialect.context
 
-    def _call(self, query: Query) -> _Call:
+    def _call(self, query: Query, progress: Progress) -> Call:
         chat, question = query
+        dialect = self.dialect
+        if progress.room:
+            dialect = dialect.model_copy(update={"reasoning_tokens": progress.room})
+        writer = Writer(self.info.name, self.settings, dialect)
+        call = partial(Call, query, progress)
         if isinstance(question, Complete):
             prefill = "" if self.settings.chat else question.prefill
-            request = self._writer.completion(chat, question)
+            request = writer.completion(chat, question)
             labels = question.labels if isinstance(question, CompleteLabel) else ()
-            request = self._writer.with_top_list(request) if labels else request
-            return _Call(request, partial(_read_reply, prefill, question.stop, labels))
-        if not isinstance(question, ScoreLabels) or question.words or self.dialect.route == "text":
+            request = writer.with_top_list(request) if labels else request
+            return call(request, partial(_read_reply, prefill, question.stop, labels))
+        if not isinstance(question, ScoreLabels) or question.words or dialect.route == "text":
             raise UsageError(f"This server cannot answer {type(question).__name__}.")
-        if self.dialect.route == "top-logprobs":
-            return _Call(self._writer.scoring(chat), partial(_read_listed, question.labels))
+        scoring = partial(writer.scoring, chat, max_tokens=1 + progress.room)
+        if dialect.route == "top-logprobs":
+            return call(scoring(), partial(_read_listed, question.labels))
         text = chat_text(chat)
         spellings = [spelled(label, text, self.settings.chat) for label in question.labels]
-        if not set(spellings) <= set(self.dialect.label_tokens):
+        if not set(spellings) <= set(dialect.label_tokens):
             raise UsageError("The server was probed with other labels. Probe it with these.")
-        token_ids = [self.dialect.label_tokens[spelling] for spelling in spellings]
-        return _Call(self._writer.scoring(chat, token_ids), partial(_read_named, token_ids))
+        token_ids = [dialect.label_tokens[spelling] for spelling in spellings]
+        return call(scoring(token_ids), partial(_read_named, token_ids))
 
-    def _run(self, calls: Sequence[_Call], spending: SpendingLimit) -> Iterator[Delivery]:
-        connection = self._connection
+    def _run(self, calls: Sequence[Call], spending: SpendingLimit) -> Iterator[Delivery]:
+        attempts = Attempts(
+            self._connection,
+            Writer(self.info.name, self.settings, self.dialect),
+            lambda: self._cutting_window,
+            self._progress,
+        )
 
         def ask(index: int, stopping: threading.Event) -> Iterator[Delivery]:
-            request, read = calls[index]
-            spending.check()
-            response = read_response(connection.complete(request.body, stopping))
-            usage = response.usage(
-                self.settings.prices, generous_input(request.text, self.dialect), request.max_tokens
-            )
-            spending.spend(usage)
-            try:
-                check_whole(request, response, self.dialect, self._cutting_window)
-                value, missing = read(response)
-            except RunStoppedError:
-                yield Delivery({}, usage)  # No answer, but billed all the same.
-                raise
-            count = TokenCount(usage.tokens - usage.output_tokens, usage.output_tokens)
-            yield Delivery(
-                {index: value}, replace(usage, missing_labels=int(missing)), {index: count}
-            )
+            if spending.is_reached:
+                return
+            for delivery in attempts.attempt(index, calls[index], stopping):
+                spending.spend(delivery.usage)
+                yield delivery
 
         # Sorting puts requests with a common prefix side by side, while the server still has it.
         order = sorted(range(len(calls)), key=lambda index: calls[index].request.text)
-        yield from dispatch(ask, order, self.settings.concurrency)
+        with closing(dispatch(ask, order, self.settings.concurrency)) as deliveries:
+            for delivery in deliveries:
+                self.overrun = max(self.overrun, delivery.usage.overrun)
+                yield delivery
 
 
 def _read_reply(
@@ -168,11 +169,11 @@ def _read_reply(
 
 def _read_listed(labels: Sequence[str], response: Response) -> tuple[Value, bool]:
     if response.text.strip() and not response.top:  # An empty reply may come with no list.
-        raise RunStoppedError(_LOST_PROBABILITIES)
+        raise OddReplyError(_LOST_PROBABILITIES)
     return listed_scores(response.top, labels)
 
 
 def _read_named(token_ids: Sequence[int], response: Response) -> tuple[Value, bool]:
     if (scores := named_scores(response.top, token_ids)) is None:
-        raise RunStoppedError(_LOST_PROBABILITIES)
+        raise OddReplyError(_LOST_PROBABILITIES)
     return scores, False

@@ -1,11 +1,12 @@
 """What the user says about a server, and what a probe finds out about it."""
 
 import ipaddress
+import json
 import re
 from typing import TYPE_CHECKING, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 if TYPE_CHECKING:
     from promptshear.models.base import Usage
@@ -75,6 +76,12 @@ class ServerSettings(_Record):
         except ValueError:
             return self.host == "localhost"
 
+    @property
+    def tool_tokens(self) -> int:
+        """About what the tools add to each request."""
+        tools = self.options.get("tools")
+        return len(json.dumps(tools, ensure_ascii=False).encode()) // 3 if tools else 0
+
     @field_validator("base_url")
     @classmethod
     def _check_address(cls, url: str) -> str:
@@ -99,6 +106,12 @@ class ServerSettings(_Record):
         if name is not None and not name.isidentifier():
             raise ValueError(f"--api-key-env takes a name, not the key. {_USE_KEY_VARIABLE}")
         return name
+
+    @model_validator(mode="after")
+    def _check_tools(self) -> Self:
+        if self.options.get("tools") and not self.chat:
+            raise ValueError("Tools need the chat endpoint. Drop --no-chat-template or --tools.")
+        return self
 
     @field_validator("options")
     @classmethod
@@ -128,12 +141,14 @@ class Dialect(_Record):
     context: int | None = None
     cuts_silently: bool = False  # It shortens a prompt that is too long, where others refuse.
     tokens_per_character: float = 0.25
-    overhead_tokens: int = 8  # What the server adds to each request: its chat template.
+    overhead_tokens: int = 8  # What the server adds to each request: its chat template, and tools.
+    overrun: int = 0  # The longest reply that went past its token limit.
+    prices: Prices | None = None  # As the run began, since a price list changes.
 
     @classmethod
-    def assumed(cls) -> Self:
+    def assumed(cls, tool_tokens: int = 0) -> Self:
         """A typical server, for a dry run that calls nothing."""
-        return cls(route="top-logprobs", top_size=20)
+        return cls(route="top-logprobs", top_size=20, overhead_tokens=8 + tool_tokens)
 
     def expected_tokens(self, characters: int) -> int:
         """An estimate, not a bound, of what a request of this size counts as input."""

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Sequence
 from math import ceil
 
-from promptshear.errors import RunStoppedError
 from promptshear.models.base import Usage
 from promptshear.models.server.settings import Dialect, Prices, ServerSettings
 from promptshear.models.server.wire import Request, priced
 
 _MESSAGE_TOKENS = 8  # The template around one more message than the probe sent.
 _MARGIN = 1.5
+_OVERRUN_MARGIN = 2  # Where token limits are ignored, a reply may be this many times the longest.
 
 
 def worst_case(text: str, overhead: int, max_tokens: int, prices: Prices | None) -> Usage:
@@ -25,6 +25,11 @@ def generous_input(text: str, dialect: Dialect) -> int:
     return dialect.overhead_tokens + _MESSAGE_TOKENS + min(size, ceil(likely))
 
 
+def expected_cost(requests: Sequence[Request], prices: Prices | None, dialect: Dialect) -> Usage:
+    sized = ((len(r.text), max(r.max_tokens, dialect.overrun)) for r in requests)
+    return _total([_usage(dialect.expected_tokens(size), room, prices) for size, room in sized])
+
+
 class SpendingLimit:
     """A limit that holds because it is enforced.
 
@@ -34,15 +39,15 @@ class SpendingLimit:
     """
 
     def __init__(
-        self, requests: Sequence[Request], settings: ServerSettings, dialect: Dialect
+        self, requests: Sequence[Request], settings: ServerSettings, dialect: Dialect, overrun: int
     ) -> None:
-        prices = settings.prices
+        """`overrun` is the longest reply so far that went past its token limit."""
+        prices, self._overrun = settings.prices, overrun
+        sized = [(r.text, max(r.max_tokens, _OVERRUN_MARGIN * overrun)) for r in requests]
         self._estimate = _total(
-            [_usage(generous_input(r.text, dialect), r.max_tokens, prices) for r in requests]
+            [_usage(generous_input(text, dialect), room, prices) for text, room in sized]
         )
-        worst = [
-            worst_case(r.text, dialect.overhead_tokens, r.max_tokens, prices) for r in requests
-        ]
+        worst = [worst_case(text, dialect.overhead_tokens, room, prices) for text, room in sized]
         everything = _total(worst)
         tokens = sum(heapq.nlargest(settings.concurrency, (usage.tokens for usage in worst)))
         usd = sum(heapq.nlargest(settings.concurrency, (usage.usd for usage in worst)))
@@ -52,19 +57,18 @@ class SpendingLimit:
             calls=everything.calls,
             usd=min(everything.usd, self._estimate.usd + usd),
         )
-        self.expected = _total(
-            [_usage(dialect.expected_tokens(len(r.text)), r.max_tokens, prices) for r in requests]
-        )
         self._spent = Usage()
         self._lock = threading.Lock()
 
-    def check(self) -> None:
-        """Raise if another request may not start."""
-        if self._spent.tokens > self._estimate.tokens or self._spent.usd > self._estimate.usd:
-            raise RunStoppedError(
-                "The server billed far more tokens than planned, so the run stopped to keep "
-                "within its budget. Check that the server honours token limits."
-            )
+    @property
+    def is_reached(self) -> bool:
+        """Whether the requests that have not started must be priced again."""
+        spent = self._spent
+        return (
+            spent.tokens > self._estimate.tokens
+            or spent.usd > self._estimate.usd
+            or spent.overrun > _OVERRUN_MARGIN * self._overrun
+        )
 
     def spend(self, usage: Usage) -> None:
         with self._lock:

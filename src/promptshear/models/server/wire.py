@@ -1,20 +1,18 @@
 """The bodies of requests and replies, in each server's dialect."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from promptshear.errors import RunStoppedError
-from promptshear.models.base import Chat, Complete, Usage
-from promptshear.models.matching import without_reasoning
-from promptshear.models.server.connection import Json
+from promptshear.models.base import Chat, Complete, Message, Usage
+from promptshear.models.matching import tool_call_line, without_reasoning
+from promptshear.models.server import providers
+from promptshear.models.server.connection import Json, whole_characters
 from promptshear.models.server.settings import Dialect, Prices, ServerSettings
+from promptshear.prompts.template import Span
 
-_LIMIT_OPTIONS = ("max_tokens", "max_completion_tokens", "n_predict")
-_MOST_STOP_STRINGS = 4  # OpenAI's cap. All of them are applied to the reply anyway.
-_PLACEHOLDER_BELOW = -9000.0  # Servers write -9999 or less where they have no log-probability.
+GREETING: Chat = (Message("user", (Span(providers.GREETING),)),)
+FILTERED = "a content filter withheld the reply."
 
 
 class Request(NamedTuple):
@@ -30,18 +28,32 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Response:
-    text: str
-    finished: bool
-    reasoned: bool
-    top: list[Listed]  # The likeliest first tokens.
-    input_tokens: int | None  # None where the server does not say.
-    output_tokens: int | None
-    cached_tokens: int
+    text: str = ""
+    finished: bool = True
+    reasoned: bool = False
+    top: Sequence[Listed] = ()  # The likeliest first tokens.
+    input_tokens: int | None = None  # None where the server does not say.
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    filtered: bool = False
+    fault: str = ""  # Why it is no reply at all. It may be gone at the next try.
 
-    def usage(self, prices: Prices | None, input_guess: int, output_guess: int) -> Usage:
-        output = output_guess if self.output_tokens is None else self.output_tokens
+    def usage(self, prices: Prices | None, input_guess: int, limit: int, planned: int = 0) -> Usage:
+        """`planned` is the output that was allowed for, if more than the token `limit`."""
+        output = limit if self.output_tokens is None else self.output_tokens
         tokens = (self.input_tokens or input_guess) + output
-        return priced(Usage(tokens, output, self.cached_tokens, calls=1), prices)
+        overrun = output if output > limit + 1 else 0  # Some count an end token besides.
+        excess = max(0, overrun - max(limit, planned))
+        usage = Usage(
+            tokens,
+            output,
+            self.cached_tokens,
+            calls=1,
+            overrun=overrun,
+            unplanned_tokens=excess,
+            unplanned_usd=priced(Usage(excess, excess), prices).usd,
+        )
+        return priced(usage, prices)
 
 
 def priced(usage: Usage, prices: Prices | None) -> Usage:
@@ -54,7 +66,7 @@ def chat_text(chat: Chat) -> str:
 
 def own_token_limit(settings: ServerSettings) -> int | None:
     """The limit on replies among the user's request options."""
-    limits = [settings.options.get(name) for name in _LIMIT_OPTIONS]
+    limits = [settings.options.get(name) for name in providers.LIMIT_OPTIONS]
     return max((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
 
 
@@ -72,7 +84,7 @@ class Writer:
                 fields["top_k"] = question.top_k
         # A stop string would also end the reasoning that comes before the answer.
         if question.stop and not self.dialect.reasoning_tokens:
-            fields["stop"] = list(question.stop[:_MOST_STOP_STRINGS])
+            fields["stop"] = list(question.stop[: providers.MOST_STOP_STRINGS])
         room = question.max_tokens + self.dialect.reasoning_tokens
         return self.request(chat, own_token_limit(self.settings) or room, fields, question.prefill)
 
@@ -102,7 +114,7 @@ class Writer:
             "model": self.name,
             **content,
             **{name: value for name, value in fields.items() if name not in self.dialect.refused},
-            **{k: v for k, v in self.settings.options.items() if k not in _LIMIT_OPTIONS},
+            **{k: v for k, v in self.settings.options.items() if k not in providers.LIMIT_OPTIONS},
             self.dialect.limit_field: max_tokens,
         }
         return Request(body, text, max_tokens)
@@ -112,53 +124,46 @@ def read_response(reply: Json) -> Response:
     try:
         return _read(reply)
     except (AttributeError, LookupError, TypeError, ValueError):
-        raise RunStoppedError(
-            "The server's reply is not in OpenAI's format. Check --base-url."
-        ) from None
+        return Response(fault="The server's reply is not in OpenAI's format. Check --base-url.")
 
 
 def _read(reply: Json) -> Response:
     choice = reply["choices"][0]
-    if choice.get("finish_reason") in ("error", "abort"):
-        raise RunStoppedError("The server failed in the middle of a reply. See its log.")
-    message = choice.get("message") or {"content": choice["text"]}
-    text = message.get("content") or ""
+    ending = str(choice.get("finish_reason")).partition(":")[0]
+    failed = ending in providers.FAILED or bool(choice.get("error"))
+    # A reply that was filtered, broken or all reasoning may come with no message.
+    if "message" in choice or "text" in choice or ending in ("stop", "None"):
+        message = choice["message"] or {} if "message" in choice else {"content": choice["text"]}
+    else:
+        message = {}
+    text = message.get("content") or message.get("refusal") or ""
     if isinstance(text, list):
         text = "".join(part.get("text", "") for part in text)
-    if calls := message.get("tool_calls"):
-        text = _tool_calls(calls)
+    if calls := [call["function"] for call in message.get("tool_calls") or ()]:
+        text = "\n".join(tool_call_line(call["name"], call.get("arguments")) for call in calls)
     usage = reply.get("usage") or {}
     cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
     input_tokens = int(usage.get("prompt_tokens") or 0)
-    # Some services count hidden reasoning only in the total.
-    output_tokens = max(
-        int(usage.get("completion_tokens") or 0), int(usage.get("total_tokens") or 0) - input_tokens
-    )
+    shown = int(usage.get("completion_tokens") or 0)
+    # Gemini counts its reasoning only in the total.
+    output_tokens = max(shown, int(usage.get("total_tokens") or 0) - input_tokens)
     return Response(
-        text=text,
-        finished=choice.get("finish_reason") != "length",
+        text=whole_characters(text),
+        finished=ending != "length",
         reasoned=bool(
             message.get("reasoning_content")
             or message.get("reasoning")
             or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            or (input_tokens and output_tokens > shown)
             or without_reasoning(text) != text
         ),
         top=_first_tokens(choice.get("logprobs") or {}),
         input_tokens=input_tokens or None,
         output_tokens=output_tokens if input_tokens else None,
         cached_tokens=min(cached, input_tokens),
+        filtered=ending in providers.FILTERED,
+        fault="The server failed in the middle of a reply. See its log." if failed else "",
     )
-
-
-def _tool_calls(calls: Sequence[Json]) -> str:
-    """Each call as a line of JSON, so that metrics and the reading of labels apply to it."""
-    lines = []
-    for call in calls:
-        name, arguments = call["function"]["name"], call["function"].get("arguments")
-        with suppress(TypeError, ValueError):
-            arguments = json.loads(arguments)
-        lines.append(json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False))
-    return "\n".join(lines)
 
 
 def _first_tokens(logprobs: Json) -> list[Listed]:
@@ -169,5 +174,5 @@ def _first_tokens(logprobs: Json) -> list[Listed]:
     return [
         Listed(str(token), float(logprob))
         for token, logprob in pairs
-        if logprob is not None and logprob > _PLACEHOLDER_BELOW
+        if logprob is not None and logprob > providers.PLACEHOLDER_BELOW
     ]
