@@ -12,6 +12,7 @@ from promptshear.config.callback import Callback
 from promptshear.config.in_memory import InMemory, LoadedModel, MetricFunction, is_in_memory
 from promptshear.config.options import SearchOptions, TaskOptions
 from promptshear.config.settings import Settings, TaskSettings
+from promptshear.config.tools import read_tools
 from promptshear.data.demo import demo_rows
 from promptshear.data.reading import Source, read_table
 from promptshear.data.table import Table
@@ -142,7 +143,8 @@ def evaluate(
         pipeline, table = Pipeline.of_prompt(table, settings)
     else:
         pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, given)
-    return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities)
+    folder = None if run is None else _folder(run)
+    return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities, folder)
 
 
 def load(
@@ -292,6 +294,7 @@ def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
                 f"{name}= takes the text itself, but {text!r} looks like a file's name. To read "
                 f"that file, pass {name}=Path({text!r})."
             )
+    options["tools"] = read_tools(options.get("tools"))
     return {
         name: value for name, value in (options | {"model": model}).items() if value is not None
     }

@@ -75,7 +75,8 @@ def test_a_long_conversation_shows_its_ends_and_counts_its_demonstrations(result
         parts += [Part("user", "turn", row), Part(f"example {row}", "text", row)]
         parts += [Part("assistant", "turn", row), Part("positive", "text", row)]
     parts += [Part("user", "turn"), Part("text", "slot")]
-    said = shown(recommended="best", best=result.best.model_copy(update={"parts": parts}))
+    best = result.best.model_copy(update={"parts": parts})
+    said = shown(recommended="best", best=best, added=["Zounds."])
     assert re.findall("  │ (.*)", said) == [
         *("system: Zounds.", "user: example 0", "assistant: positive", "… 8 more turns …"),
         *("user: example 5", "assistant: positive", "user: {text}"),

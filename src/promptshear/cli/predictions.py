@@ -18,8 +18,12 @@ def write_predictions(predictor: Predictor, use: str | None, data: str, as_json:
 
     def rows() -> Iterator[dict[str, Any]]:
         nonlocal unreadable, failures, first_error
-        for row, output, probabilities, error in predictor.stream(data, terminal, exact=as_json):
+        for row, output, probabilities, error, refused in predictor.stream(
+            data, terminal, exact=as_json
+        ):
             failures, first_error = failures + bool(error), first_error or error
+            if refused and error:
+                terminal.note(error)
             unreadable += output is None and not error
             added: dict[str, Any] = {"prediction": output, "probabilities": probabilities}
             if not as_json:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, f
 
 from promptshear.config.in_memory import InMemory, is_in_memory, object_of
 from promptshear.data.cells import cell_text
+from promptshear.config.tools import as_tools
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
@@ -108,6 +109,7 @@ class TaskSettings(BaseModel):
                     n: str(v) if isinstance(v, float) else cell_text(v) for n, v in value.items()
                 }
         return value
+    _as_tools = field_validator("tools", mode="before")(as_tools)
 
     @field_validator("label_words", mode="before")
     @classmethod
@@ -172,6 +174,8 @@ class TaskSettings(BaseModel):
             raise UsageError("--metric judge needs a model. Name one with --judge MODEL.")
         if self.metric != "judge" and any(name.startswith("judge") for name in given):
             raise UsageError("A judge is asked only by --metric judge. Add that, or drop it.")
+        if self.tools and "tools" in self.request_options:
+            raise UsageError("Tools are given twice. Drop the request option, and keep --tools.")
         if self.temperature == 0 and self.best_of > 1:
             raise UsageError("--best-of needs samples that differ. Raise --temperature above 0.")
         if self.top_k and not self.temperature and self.best_of == 1:
@@ -207,7 +211,7 @@ class TaskSettings(BaseModel):
                 base_url=self.base_url,
                 api_key_env=self.api_key_env,
                 chat=self.chat_template,
-                options=self.request_options,
+                options=self.request_options | ({"tools": [*self.tools]} if self.tools else {}),
                 prices=self.prices,
                 concurrency=self.concurrency,
             )

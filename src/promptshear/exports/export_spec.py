@@ -72,6 +72,7 @@ class ExportSpec:
         if server is None:
             thinks = model.chat and _may_think(model.name)
             options: Json = {"chat_template_kwargs": {"enable_thinking": False}} if thinks else {}
+            options |= {"tools": tools} if (tools := self.result.settings.tools) else {}
             server = ServerSettings(base_url=LOCAL_SERVER, chat=model.chat, options=options)
         return Writer(model.name, server, model.dialect or Dialect())
 

@@ -8,6 +8,7 @@ from typing import Any
 from promptshear.exports import standalone
 from promptshear.exports.export_spec import ExportSpec
 from promptshear.models import matching
+from promptshear.models.local import tool_calls
 from promptshear.models.server import first_tokens
 from promptshear.models.server.keys import is_openai
 from promptshear.prompts import rendering
@@ -25,8 +26,8 @@ def python_file(spec: ExportSpec) -> str:
     config, dialect = _config(spec), spec.result.model.dialect
     scored = config["labels"] and not (dialect and dialect.route == "text")
     functions = ["predict", "probabilities"] if scored else ["predict"]
-    modules = [matching, first_tokens, standalone] if dialect else [matching, standalone]
-    modules = [rendering] * spec.has_code + modules
+    modules = [rendering] * spec.has_code + [matching, first_tokens if dialect else tool_calls]
+    modules.append(standalone)
     pieces = [
         _HEADING.format(
             packages=("openai" + " and jinja2" * spec.has_code)
@@ -61,7 +62,7 @@ def _config(spec: ExportSpec) -> dict[str, Any]:
     if not (server and model.dialect):
         how = {n: getattr(spec.question, n) for n in ("max_tokens", "temperature", "top_k")}
         local = {"model": model.name, "dtype": model.final_precision, "masked": model.masked}
-        return config | local | how
+        return config | local | how | {"tools": spec.result.settings.tools}
     writer, dialect = spec.writer, model.dialect
     return config | {
         "base_url": server.base_url,

@@ -6,12 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
-from promptshear.models.matching import match_label, without_reasoning
+from promptshear.models.local.tool_calls import with_tool_calls
+from promptshear.models.matching import match_label, tool_call_line, without_reasoning
 from promptshear.models.server.first_tokens import spelled, top_list_scores
 from promptshear.prompts.rendering import render_code
 
@@ -160,7 +160,9 @@ class _Server:
         message = choice.get("message") or {"content": choice["text"]}
         text = message.get("content") or ""
         if calls := message.get("tool_calls"):
-            text = "\n".join(self._call_line(call["function"]) for call in calls)
+            text = "\n".join(
+                tool_call_line(c["function"]["name"], c["function"].get("arguments")) for c in calls
+            )
         elif isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
         listed = choice.get("logprobs") or {}
@@ -170,13 +172,6 @@ class _Server:
             top = list(((listed.get("top_logprobs") or [{}])[0] or {}).items())
         # Servers write -9999 or less where they have no log-probability.
         return without_reasoning(text), [(t, p) for t, p in top if p is not None and p > -9000]
-
-    @staticmethod
-    def _call_line(function: Json) -> str:
-        arguments: Any = function.get("arguments")
-        with suppress(TypeError, ValueError):
-            arguments = json.loads(arguments)
-        return json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
 
 
 class _Transformer:
@@ -215,7 +210,7 @@ class _Transformer:
         whole = self.model.generate(
             self.batch(ids), attention_mask=self.batch([1] * len(ids)), **how
         )
-        return self._text(whole[0, len(ids) :])
+        return with_tool_calls(self._text(whole[0, len(ids) :]), config["tools"])
 
     def scores(self, row: Cells, labels: Sequence[str], words: Sequence[str]) -> list[float]:
         """The log-probability of each label, and then of each word."""
@@ -258,7 +253,7 @@ class _Transformer:
             begun = chat[-1]["role"] == "assistant" and bool(chat[-1]["content"])
             options = {"tokenize": False, "enable_thinking": False}
             options |= {"add_generation_prompt": not begun, "continue_final_message": begun}
-            return self.tokenizer.apply_chat_template(chat, **options)
+            return self.tokenizer.apply_chat_template(chat, self.config["tools"] or None, **options)
         has_mask = mask in _joined(_chat(self.config, row, lambda _: "", mask))
         return _joined(chat) if has_mask else _with_mask(_joined(chat), mask)
 

@@ -17,6 +17,7 @@ from promptshear.data.table import Row
 from promptshear.errors import UsageError
 from promptshear.inference.ablations import cuts, mentions, sendable, without_answers
 from promptshear.loop.evaluator import Evaluator
+from promptshear.loop.refusals import Refusals
 from promptshear.messages import counted
 from promptshear.models.base import Usage
 from promptshear.prepare.job import Job
@@ -160,19 +161,24 @@ class _Study:
         found: dict[Prompt, Outcomes] = {}
         size = max(1, _QUERIES_PER_REQUEST // len(rows))
         prompts = list(dict.fromkeys(prompts))
+        places = range(len(rows))
+        refusals = Refusals(sendable(self.prompt), rows, places)
         while waiting := prompts[len(found) :]:
             share = len(found) / len(prompts)
             callback.update(Status("Scoring", share, len(found), None, self.entry.length))
             # The whole prompt goes alone, which tells a budget in seconds the model's pace.
             batch = waiting[: size if found else 1]
             with suppress(BudgetSpent):
-                outcomes = self.task.measure(list(map(sendable, batch)), rows, evaluator.ask)
+                outcomes = refusals.measure(
+                    self.task, list(map(sendable, batch)), places, evaluator.ask
+                )
                 found.update(zip(batch, outcomes, strict=True))
                 continue
             if len(batch) == 1:
                 break
             size = len(batch) // 2
-        return found
+        kept = [place for place in places if place not in refusals.rows]
+        return {prompt: own[kept] for prompt, own in found.items()}
 
     def label_analysis(self, worths: dict[Prompt, Importance]) -> LabelAnalysis | None:
         if not self.task.labels:

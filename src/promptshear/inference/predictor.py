@@ -1,5 +1,6 @@
 """A finished run, ready to answer for new rows."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import zip_longest
@@ -27,6 +28,7 @@ class Prediction(NamedTuple):
     output: str | None  # None if the reply was unreadable, or with an `error`.
     probabilities: dict[str, float] | None = None
     error: str | None = None
+    refused: bool = False  # The `error` is a server's refusal of this row.
 
 
 class Predictor:
@@ -75,8 +77,10 @@ class Predictor:
 
     def _all(self, rows: Source, exact: bool) -> Iterator[Prediction]:
         for prediction in self.stream(rows, exact=exact):
-            if prediction.error:
-                raise ContextOverflowError(prediction.error)
+            if prediction.refused and not exact:
+                warnings.warn(str(prediction.error), stacklevel=3)
+            elif prediction.error:
+                raise (UsageError if prediction.refused else ContextOverflowError)(prediction.error)
             yield prediction
 
     def _answer(self, table: Table, exact: bool) -> Iterator[Prediction]:
@@ -85,8 +89,11 @@ class Predictor:
         errors = overflowing(pipeline.models["target"], pipeline.task, pipeline.prompt, rows)
         fitting = [row for place, row in enumerate(rows) if place not in errors]
         answers: Iterator[tuple[str | None, dict[str, float] | None]] = iter(())
-        if fitting:
-            outcomes = Outcomes.joined(list(pipeline.batches(fitting, scored=False)))
+        pieces, reasons = pipeline.answers(fitting, scored=False)
+        places = [place for place in range(len(rows)) if place not in errors]
+        refused = {places[index]: why for index, why in reasons.items()}
+        if fitting := [rows[place] for place in places if place not in refused]:
+            outcomes = Outcomes.joined(pieces)
             chances = None if outcomes.logprobs is None else np.exp(outcomes.logprobs)
             chances = pipeline.probabilities(fitting, outcomes) if exact else chances
             answers = zip_longest(
@@ -95,5 +102,8 @@ class Predictor:
         for place, row in enumerate(table.rows):
             if place in errors:
                 yield Prediction(row, None, error=f"Row {table.numbers[place]}: {errors[place]}")
+            elif place in refused:
+                error = f"The server refused row {table.numbers[place]}: {refused[place]}"
+                yield Prediction(row, None, error=error, refused=True)
             else:
                 yield Prediction(row, *next(answers))

@@ -9,6 +9,7 @@ from promptshear.config.callback import Callback, Status
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested, test
+from promptshear.loop.refusals import answered
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.loop.search import Selected, search_and_select, unquoted
 from promptshear.models.base import Usage
@@ -73,7 +74,9 @@ class Phase:
             tuned = driver.drive(tune(method.problem, prompts, fitting, selected.outcomes))
 
         notes += method.notes
-        findings = Findings(selected.best, tuned, selected.scores, self._history, notes)
+        findings = Findings(
+            selected.best, tuned, selected.scores, self._history, notes, driver.refusals
+        )
         tested, usage = self._test(findings)
         result = assemble(
             job, findings, tested, evaluator, usage, self._earlier, self._store.folder
@@ -114,7 +117,7 @@ class Phase:
                 if not batch or (size > 2 and evaluator.share > _PACING_SHARE):
                     return
                 evaluator.set_pace(0, 0)
-                job.task.measure([job.start], batch, evaluator.ask)
+                answered(job.task.measure, [job.start], batch, evaluator.ask)
 
     def _test(self, findings: Findings) -> tuple[Tested, Usage]:
         """Also gives all that the phase was billed for."""

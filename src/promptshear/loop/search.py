@@ -39,6 +39,7 @@ def search_and_select(
         : stages.validation_rows
     ]
     outcomes = driver.drive(score_finalists(problem, finalists, rows))
+    outcomes = driver.refusals.comparable(outcomes, rows)
     scores = eligible(problem, outcomes)
     best = choose(
         problem,

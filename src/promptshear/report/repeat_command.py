@@ -1,5 +1,6 @@
 """The shell commands that repeat a run."""
 
+import json
 import shlex
 
 from promptshear.config.flags import flags_of
@@ -10,7 +11,7 @@ from promptshear.results.result import Result
 STAND_IN_DATA = "rows.csv"
 _FOLDER = "runs/repeat"
 _IN_PYTHON = {"model": "./saved-model", "metric": "metric.py:score"}
-_FILES = {"prompt": "start-prompt.txt", "system": "start-system.txt"}
+_FILES = {"prompt": "start-prompt.txt", "system": "start-system.txt", "tools": "start-tools.json"}
 
 
 def repeat_command(result: Result) -> str:
@@ -22,6 +23,8 @@ def repeat_command(result: Result) -> str:
         if is_in_memory(settings.get(name)):
             lines.append(f"# The {name} was a Python object. First save it as {stand_in}.")
             settings[name] = stand_in
+    if "tools" in settings:
+        settings["tools"] = json.dumps(settings["tools"])
     for name, file in _FILES.items():
         if name in settings:
             lines.append(f"printf '%s\\n' {shlex.quote(settings[name])} > {file}")

@@ -15,7 +15,7 @@ from promptshear.models.server.settings import Dialect
 from promptshear.prompts.template import Part
 from promptshear.results.result import Split, TaskRecord
 
-LeftOut = Literal["demonstrations", "test_duplicates", "too_long"]
+LeftOut = Literal["demonstrations", "test_duplicates", "too_long", "refused"]
 
 
 class SourceFile(BaseModel):

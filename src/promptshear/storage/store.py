@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.models.base import Reply, TokenCount, Usage, Value
+from promptshear.models.base import Refusal, Reply, TokenCount, Usage, Value
 from promptshear.results.result import FORMAT
 from promptshear.storage import migrations
 
@@ -196,13 +196,15 @@ def _columns(value: Value) -> tuple[bytes | None, str | None, bool | None]:
     return (
         np.array(value.scores, "<f8").tobytes() if value.scores else None,
         value.text,
-        value.finished,
+        None if isinstance(value, Refusal) else value.finished,
     )
 
 
 def _value(numbers: bytes | None, text: str | None, finished: int | None) -> Value:
     if text is None:
         return np.frombuffer(numbers or b"", "<f4")
+    if finished is None:
+        return Refusal(text)
     return Reply(
         text, bool(finished), tuple(np.frombuffer(numbers, "<f8").tolist()) if numbers else None
     )

@@ -8,15 +8,22 @@ from promptshear.models.cluster.pool import Pool
 from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel
+from promptshear.models.local.tools import Tools
 
 
 class ClusterModel(LocalModel):
     """A job costs what it would in one process, so the workers change no budget."""
 
     def __init__(
-        self, checkpoint: Checkpoint, precision: Precision, *, chat_template: bool, pool: Pool
+        self,
+        checkpoint: Checkpoint,
+        precision: Precision,
+        *,
+        chat_template: bool,
+        pool: Pool,
+        tools: Tools = (),
     ) -> None:
-        super().__init__(checkpoint, precision, chat_template=chat_template)
+        super().__init__(checkpoint, precision, chat_template=chat_template, tools=tools)
         self._pool = pool
 
     def prepare(self, queries: Sequence[Query]) -> LocalBatch:

@@ -21,7 +21,9 @@ class Worker:
     def answer(self, info: ModelInfo, queries: Sequence[Query]) -> Delivery:
         if self._model is None or self._model.info.identity != info.identity:
             precision = cast(Precision, info.precision)
-            self._model = LocalModel(Checkpoint.find(info.name), precision, chat_template=info.chat)
+            self._model = LocalModel(
+                Checkpoint.find(info.name), precision, chat_template=info.chat, tools=info.tools
+            )
         if self._model.info.identity != info.identity:
             raise UsageError(
                 f"A worker has another version of {info.name}. Give every node the same files."

@@ -22,7 +22,10 @@ _ROW_MARKS = re.compile("\ue000([0-9]+)\ue001")
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, *, chat: bool, masked: bool) -> None:
+    def __init__(
+        self, tokenizer: Any, *, chat: bool, masked: bool, tools: Sequence[Any] = ()
+    ) -> None:
+        self.tools = list(tools)
         self.tokenizer = tokenizer
         self.chat = chat
         self.masked = masked
@@ -130,7 +133,7 @@ class Encoder:
         ending = {"add_generation_prompt": not begun, "continue_final_message": begun}
         try:
             rendered: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, enable_thinking=False, **ending
+                messages, tokenize=False, enable_thinking=False, tools=self.tools or None, **ending
             )
         except TemplateError as error:
             raise UsageError(

@@ -40,6 +40,8 @@ from promptshear.models.local.scoring.hidden_states import mean_states
 from promptshear.models.local.scoring.label_tokens import LabelTokenizer
 from promptshear.models.local.scoring.saliency import attribute
 from promptshear.models.local.scoring.scoring_plan import ScoringPlan, plan_scoring
+from promptshear.models.local.tool_calls import with_tool_calls
+from promptshear.models.local.tools import Tools, tools_identity
 from promptshear.prompts.template import Span
 
 _SCORING = (ScoreLabels, LikelyWords, Attribute)
@@ -63,18 +65,21 @@ class LocalModel:
         precision: Precision = "float32",
         *,
         chat_template: bool = True,
+        tools: Tools = (),
     ) -> None:
         self._checkpoint = checkpoint
         self._device = best_device()
         masked = checkpoint.masked
         chat = chat_template and not masked and bool(checkpoint.tokenizer.chat_template)
-        self.encoder = Encoder(checkpoint.tokenizer, chat=chat, masked=masked)
+        self.encoder = Encoder(checkpoint.tokenizer, chat=chat, masked=masked, tools=tools)
+        with_tools = tools_identity(tools, checkpoint.name, self.encoder.render)
         self._label_tokenizer = LabelTokenizer(self.encoder)
         self._watch = cache(lambda labels: LabelWatch(labels, self.encoder.ids))
         self._drafts: dict[int, list[int]] = {}  # The latest greedy reply to each row, by its hash.
         self.info = ModelInfo(
             name=checkpoint.name,
-            identity=f"{checkpoint.revision} {precision} chat={chat}",
+            identity=f"{checkpoint.revision} {precision} chat={chat}{with_tools}",
+            tools=tools,
             precision=precision,
             length_unit="tokens",
             questions=frozenset(
@@ -184,7 +189,8 @@ class LocalModel:
             for own, row in zip(sequences, rows, strict=True):
                 if row and len(self._drafts) < _MOST_DRAFTS:
                     self._drafts[row] = own.written[:-1]
-            return [cast(Reply, sequence.reply) for sequence in sequences]
+            replies = [cast(Reply, sequence.reply) for sequence in sequences]
+            return [r._replace(text=with_tool_calls(r.text, self.info.tools)) for r in replies]
 
         most = sum(sequence.limit for sequence in sequences)
         return LocalBatch(
