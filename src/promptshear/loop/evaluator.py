@@ -6,8 +6,10 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import cached_property
+from typing import cast
 
 from promptshear.config.budget import Budget, Cost
+from promptshear.loop.rehearsal import Caching, Rehearsal
 from promptshear.models.asking import checked, unrefused
 from promptshear.models.base import Batch, Model, Query, TokenCount, Usage, Value
 from promptshear.models.server.model import ServerModel
@@ -36,6 +38,7 @@ class Evaluator:
         self._phase = phase
         self._number = 0
         self._clock = time.monotonic()
+        self._rehearsals: dict[str, Rehearsal | None] = {}
         self._timed: dict[Role, tuple[float, float]] = {}  # Tokens, and the seconds they took.
 
     @cached_property
@@ -86,8 +89,11 @@ class Evaluator:
         keys = [answer_key(model.info.identity, query) for query in queries]
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
         answers = self._store.answers(keys)
+        missing = {key: q for key, q in zip(keys, queries, strict=True) if key not in answers}
+        rehearsal, is_replayed = self._rehearsal(model), not missing
         if step.state == "started" or (step.state == "refused" and self.retries_refusals):
-            missing = {key: q for key, q in zip(keys, queries, strict=True) if key not in answers}
+            if rehearsal and missing:
+                rehearsal.catch_up()
             step = self._pay(role, missing, step, answers)
         self._clock = time.monotonic()
         self._number += 1
@@ -100,6 +106,9 @@ class Evaluator:
             raise BudgetSpent
         if not answers.keys() >= set(keys):
             raise self._store.damaged()
+        if rehearsal and step.usage.tokens:
+            by_age = dict(zip(self._store.serial_numbers(keys), queries, strict=True))
+            rehearsal.follow(by_age, step.usage.tokens, is_replayed)
         return unrefused([answers[key] for key in keys])
 
     def token_counts(self, queries: Sequence[Query]) -> list[TokenCount]:
@@ -107,6 +116,14 @@ class Evaluator:
         model = self.models["target"]
         counts = self._store.token_counts(answer_key(model.info.identity, q) for q in queries)
         return [count or _estimated(model, q) for count, q in zip(counts, queries, strict=True)]
+
+    def _rehearsal(self, model: Model) -> Rehearsal | None:
+        """A budget in time cannot be repeated exactly anyway."""
+        if model.info.identity not in self._rehearsals:
+            is_needed = self.budget.unit != "seconds" and isinstance(model, Caching)
+            own = Rehearsal(cast(Caching, model)) if is_needed else None
+            self._rehearsals[model.info.identity] = own
+        return self._rehearsals[model.info.identity]
 
     def _next_step(self, request: bytes) -> Step:
         fresh = Step(self._phase, self._number, request, "started", Usage(), 0.0)

@@ -34,8 +34,6 @@ class Rehearsal:
 
     def follow(self, queries: Mapping[int, Query], tokens: int, is_replayed: bool) -> None:
         """A step's `queries` are keyed by the order in which their answers were stored."""
-        if not tokens:
-            return
         new = [queries[number] for number in sorted(queries) if number > self._newest]
         self._newest = max(self._newest, *queries)
         self._tokens_left -= tokens

@@ -129,6 +129,12 @@ class Store:
             rows = {key: self._database.execute(select, [key]).fetchone() for key in keys}
         return {key: _value(*row) for key, row in rows.items() if row}
 
+    def serial_numbers(self, keys: Iterable[bytes]) -> list[int]:
+        """Of stored answers. Later ones have higher numbers."""
+        select = "SELECT rowid FROM answers WHERE key = ?"
+        with self._explained():
+            return [self._database.execute(select, [key]).fetchone()[0] for key in keys]
+
     def token_counts(self, keys: Iterable[bytes]) -> list[TokenCount | None]:
         select = "SELECT input_tokens, output_tokens FROM answers WHERE key = ?"
         with self._explained():
