@@ -1,10 +1,15 @@
+import re
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from promptshear.data.limits import MAX_PROMPT_CHARACTERS
+from promptshear.data.reading import read_table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
+
+pytestmark = pytest.mark.filterwarnings("ignore:Read ")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
@@ -46,14 +51,35 @@ def test_long_files(tmp_path, text, encoding, padding):
     assert read_prompt(path) == text
 
 
-@pytest.mark.parametrize("end", ["", "."])
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Посылка не пришла", "cp1251"), ("包裹还没有送到", "gbk")]
-)
-def test_another_scripts_code_page_is_refused(tmp_path, text, encoding, end):
-    (path := tmp_path / "prompt.txt").write_text(f"{text}{end}\n", encoding)
-    with pytest.raises(UsageError, match=r"(?i)save it as UTF-8"):
-        read_prompt(path)
+LEGACY = {
+    "cp1250": ("Proszę o zwrot pieniędzy, paczka zginęła", "wysyłka"),
+    "cp1254": ("Kargom hâlâ ulaşmadı, lütfen yardım edin", "ödeme"),  # noqa: RUF001
+    "cp1251": ("Посылка не пришла", "доставка"),
+    "mac-roman": ("J'ai déjà réglé la commande, où est le reçu", "payé"),
+    "cp932": ("荷物がまだ届いていません", "配送"),
+    "big5": ("我已經付款了但是沒有收到", "帳單"),
+    "gbk": ("包裹还没有送到", "物流"),
+    "cp1252": ("Die Größe passt nicht", "Rückgabe"),
+}
+
+
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_a_code_page_is_found_and_named(tmp_path, encoding):
+    text, team = LEGACY[encoding]
+    (path := tmp_path / "a.tsv").write_text("text\tteam\n" + f"{text}\t{team}\n" * 9, encoding)
+    table = read_table(path)
+    assert table.rows[0] == {"text": text, "team": team}
+    assert re.match(r"Read .* as \S+\. .*--encoding", table.notes[0])
+
+
+def test_a_named_encoding_is_for_the_files_that_are_not_unicode(tmp_path):
+    for saved_as in ("cp1257", "utf-8", "utf-16"):
+        (path := tmp_path / "prompt.txt").write_text("Ačiū", saved_as)
+        assert read_prompt(path, "cp1257") == "Ačiū"
+    path.write_bytes(b"caf\xe9 au lait")
+    for name, message in [("utf-8", "not all utf-8"), ("nope", "no encoding"), ("hex", "no enc")]:
+        with pytest.raises(UsageError, match=message):
+            read_prompt(path, name)
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,15 @@ from promptshear.messages import counted
 def write_predictions(predictor: Predictor, use: str | None, data: str, as_json: bool) -> None:
     """Every row is written. If any could not be put to the model, that is then raised."""
     terminal, unreadable, failures, first_error = TerminalCallback(), 0, 0, None
+    blank = 0
     terminal.note(f"Using {use or f'{predictor.result.recommended}, the recommended result'}.")
 
     def rows() -> Iterator[dict[str, Any]]:
-        nonlocal unreadable, failures, first_error
+        nonlocal blank, unreadable, failures, first_error
         for row, output, probabilities, error in predictor.stream(data, terminal, exact=as_json):
             failures, first_error = failures + bool(error), first_error or error
-            unreadable += output is None and not error
+            blank += probabilities == {}
+            unreadable += output is None and not error and probabilities != {}
             added: dict[str, Any] = {"prediction": output, "probabilities": probabilities}
             if not as_json:
                 confidence = f"{probabilities[output]:.4f}" if probabilities and output else ""
@@ -28,6 +30,8 @@ def write_predictions(predictor: Predictor, use: str | None, data: str, as_json:
             yield row | {_unused(name, row): value for name, value in added.items()}
 
     write_rows(rows(), sys.stdout, "jsonl" if as_json else "csv")
+    if blank:
+        terminal.note(f"Left {counted(blank, 'row')} blank: there was no input.")
     if unreadable:
         terminal.note(f"Left {counted(unreadable, 'row')} blank: the reply stated no answer.")
     if failures:

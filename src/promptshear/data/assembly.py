@@ -1,25 +1,30 @@
 """Build tables from any reader's records."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from promptshear.data import limits
-from promptshear.data.cells import cell_text
+from promptshear.data.cells import cell_text, is_blank
 from promptshear.data.formats.records import Records
+from promptshear.data.schemas.base import Findings, Flatten
+from promptshear.data.schemas.registry import reader_for
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
 from promptshear.messages import counted, quoted
 
 
-def assemble(records: Records, name: str, size: int, whole: bool = False) -> Iterator[Table]:
+def assemble(
+    records: Records, name: str, size: int, whole: bool = False, named: Collection[str] = ()
+) -> Iterator[Table]:
     """Tables of 1 to `size` rows each. With `whole`, no row is skipped and there may be none."""
     header = _Header(name)
-    header.add(records.header)
+    _Header(name).add(records.header)  # A row's own keys would hide two columns of one name.
     rows: list[Row] = []
     numbers: list[int] = []
     notes = records.notes
-    skipped: Counter[str] = Counter()
+    found = Findings()
+    skipped = found.skipped
+    flatten: Flatten | None = None
 
     def piece() -> Table:
         columns = tuple(header.columns.values())
@@ -27,18 +32,22 @@ def assemble(records: Records, name: str, size: int, whole: bool = False) -> Ite
             row if len(row) == len(columns) else dict.fromkeys(columns, "") | row for row in rows
         ]
         counts = [f"Skipped {counted(count, kind)} in {name}." for kind, count in skipped.items()]
-        return Table(name, columns, filled, numbers, (*notes, *counts))
+        return Table(name, columns, filled, numbers, (*notes, *counts), found.schema)
 
     for number, record in records.rows:
-        row = _row(record, number, header)
-        if not whole and not any(map(str.strip, row.values())):
-            skipped["empty row"] += 1
-            continue
-        if (
-            not whole and len(row) > 1 and tuple(row) == tuple(row.values())
-        ):  # Files joined end to end.
+        if not whole and _repeats_header(record):  # Files joined end to end.
             skipped["repeated header"] += 1
             continue
+        if _has_content(record):
+            flatten = flatten or reader_for(record, named)
+            try:
+                record = flatten(record, found)
+            except RecursionError:
+                raise limits.too_deep(f"Row {number} of {name}") from None
+        elif isinstance(record, dict | Mapping | None) and not whole:
+            skipped["empty row"] += 1
+            continue
+        row = _row(record, number, header)
         # Held until now, so that the last piece can count the empty rows after it.
         if len(rows) >= size:
             yield piece()
@@ -51,6 +60,17 @@ def assemble(records: Records, name: str, size: int, whole: bool = False) -> Ite
     if not rows:
         raise UsageError(f"There are no rows in {name}. Give column names and at least one row.")
     yield piece()
+
+
+def _has_content(record: Any) -> bool:
+    return isinstance(record, dict | Mapping) and not all(map(is_blank, record.values()))
+
+
+def _repeats_header(record: Any) -> bool:
+    cells = record.items() if isinstance(record, dict | Mapping) else {}.items()
+    return len(cells) > 1 and all(
+        isinstance(c, str) and c.split() == str(k).split() for k, c in cells
+    )
 
 
 class _Header:

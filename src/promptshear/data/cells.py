@@ -13,6 +13,11 @@ class JsonNumber(str):
     """A number as a JSON file spells it, so that 1.50 keeps its zero."""
 
 
+DECODER = json.JSONDecoder(
+    parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None, strict=False
+)
+
+
 def cell_text(value: Any) -> str:
     """Raises RecursionError past the nesting limit, and TypeError for what is not text."""
     if isinstance(value, str):
@@ -34,6 +39,10 @@ def cell_text(value: Any) -> str:
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays.
         return cell_text(value.tolist())
     return str(value)
+
+
+def is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else _is_missing(value)
 
 
 def _is_missing(value: Any) -> bool:

@@ -1,9 +1,12 @@
 """Decide which columns a model sees and which one holds the answer."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from promptshear.data.cells import DECODER, cell_text
+from promptshear.data.schemas.base import field_at
 from promptshear.data.table import Table, loose
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
@@ -13,7 +16,9 @@ _MASK = "mask"
 _LABEL_NAMES = (
     {"label", "labels"},
     {"answer", "category", "class", "expected", "gold", "intent", "output", "sentiment", "target"},
+    {"ideal", "answers"},
 )
+_ID = re.compile(r"(?i:(.*[\W_])?(id|uu?id|guid|idx|index|timestamp)|unnamed: \d+)|.*[a-z]I[dD]")
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ def find_columns(
             f"--input names {listed(unused)}, which the prompt does not use. Add "
             f"{{{unused[0]}}} to the prompt, or leave out --input."
         )
-    chosen = placeholders or asked
+    chosen = placeholders or asked or table.schema.inputs
     if label is None:
         label = _evident_label(table, chosen, label_required)
     if label in placeholders:
@@ -51,6 +56,12 @@ def find_columns(
             f"The prompt's {{{label}}} is the label column, so the model would see the answer. "
             "Remove it from the prompt, or name another column with --label."
         )
+    for name in chosen:
+        if label and loose(label).startswith(f"{loose(name)}."):
+            raise UsageError(
+                f"The input {quoted(name)} holds the label {quoted(label)}, so the model would see "
+                f"the answer. Name a field inside it instead, as in {name}.text."
+            )
     if label in asked:
         raise UsageError(
             f"{quoted(label)} is both an input and the label. Change --input or --label."
@@ -64,8 +75,34 @@ def find_columns(
     return Columns(chosen or (_only_input(table, label),), label)
 
 
+def is_id(column: str) -> bool:
+    """>>> [is_id(name) for name in ("ID", "ticket_id", "traceId", "valid")]
+    [True, True, True, False]
+    """
+    is_class_number = loose(column).startswith(("label", "class", "category", "intent"))
+    return bool(_ID.fullmatch(column)) and not is_class_number
+
+
+def with_nested(table: Table, names: Iterable[str]) -> Table:
+    """Add a column for each dotted path, such as `user.name`, that leads to a value in some row."""
+    for name in names:
+        outer, *path = name.strip().split(".")
+        if path and (column := _matching(table, outer)) and not _matching(table, name):
+            cells = [_nested(row[column], path) for row in table.rows]
+            table = table.with_column(name.strip(), cells) if any(cells) else table
+    return table
+
+
+def _nested(cell: str, path: Sequence[str]) -> str:
+    try:
+        return cell_text(field_at(DECODER.decode(cell), *path))
+    except (ValueError, RecursionError):
+        return ""
+
+
 def with_columns(table: Table, names: Sequence[str]) -> Table:
     """Respell the columns that match `names`, apart from case and spaces, as those names."""
+    table = with_nested(table, names)
     renamed: dict[str, str] = {}
     for name in names:
         column = _column(table, name, "Add or rename that column.")
@@ -116,18 +153,27 @@ def _near_miss(table: Table, name: str) -> str | None:
     return columns[close[0]] if close else None
 
 
+def stated_label(table: Table) -> str | None:
+    """The column that the rows' format gives as the answer."""
+    filled = [column for column in table.schema.answers if table.is_filled(column)]
+    return filled[0] if len(filled) == 1 or (filled and table.schema.name == "chat") else None
+
+
 def _evident_label(table: Table, inputs: Sequence[str], required: bool) -> str | None:
     if len(table.columns) == 1:
         return None
-    others = [column for column in table.columns if column not in inputs]
+    if stated := stated_label(table):
+        return stated
+    candidates = [column for column in table.columns if not is_id(column)]
+    others = [column for column in candidates if column not in inputs]
     # A column called "label" is the label even if the prompt uses it, which is then refused.
-    for names, among in zip(_LABEL_NAMES, (table.columns, others), strict=True):
+    for names, among in zip(_LABEL_NAMES, (table.columns, others, others), strict=True):
         if named := [column for column in among if loose(column) in names]:
             return named[0] if len(named) == 1 else None
     if inputs and len(others) == 1 and required:
         return others[0] if _repeats(table, others[0]) else None
-    if len(table.columns) == 2:
-        repeating = [column for column in table.columns if _repeats(table, column)]
+    if len(candidates) == 2:
+        repeating = [column for column in candidates if _repeats(table, column)]
         if len(repeating) == 1 and repeating[0] in others:
             _check_is_header(table, repeating[0])
             return repeating[0]
@@ -150,7 +196,9 @@ def _repeats(table: Table, column: str) -> bool:
 
 def _only_input(table: Table, label: str | None) -> str:
     others = [column for column in table.columns if column != label]
-    used = [column for column in others if any(row[column].strip() for row in table.rows)]
+    used = list(filter(table.is_filled, others))
+    texts = [column for column in used if not is_id(column)]
+    used = texts if len(texts) == 1 else used
     if not used:
         raise UsageError(f"There is no input in {table.name}. Add a column of text for the model.")
     if len(used) > 1:

@@ -46,4 +46,7 @@ def _skeleton(text: str) -> str:
     """>>> _skeleton("Order  #A-1137 is late") == _skeleton("order 52 is LATE")
     True
     """
-    return "".join("0" if _DIGIT.search(piece) else piece for piece in _PIECE.findall(_plain(text)))
+    plain = _plain(text)
+    if not _DIGIT.search(plain):  # The same result, much faster.
+        return "".join(plain.split())
+    return "".join("0" if _DIGIT.search(piece) else piece for piece in _PIECE.findall(plain))

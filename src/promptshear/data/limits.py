@@ -8,6 +8,8 @@ MAX_PROMPT_CHARACTERS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_COLUMNS = 2_000
 MAX_NESTING = 50
+MAX_SHEET_CELLS = 20_000_000  # Empty ones count, because a sheet is read as a full grid.
+MAX_WORKBOOK_BYTES = 1_000_000_000  # Once unzipped.
 
 
 def check_prompt_length(prompt: str, name: str = "The prompt") -> None:

@@ -1,7 +1,7 @@
 """Read rows from a file, a frame, a data set or any iterable of dicts."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,10 +9,12 @@ from typing import Any, TypeAlias
 from promptshear.data.assembly import assemble
 from promptshear.data.formats import frames, hub
 from promptshear.data.formats.delimited import delimited_records
+from promptshear.data.formats.fasttext import fasttext_records, is_fasttext
 from promptshear.data.formats.json_text import column_records, json_records
 from promptshear.data.formats.records import Records
 from promptshear.data.formats.workbook import workbook_records
-from promptshear.data.table import Table
+from promptshear.data.formats.yaml_text import yaml_records
+from promptshear.data.table import Table, loose
 from promptshear.data.text import TextFile, explaining_failures
 from promptshear.errors import UsageError
 
@@ -23,27 +25,36 @@ _UNNAMED = "the data"
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(source: Source) -> Table:
+def read_table(source: Source, encoding: str | None = None, named: Iterable[str] = ()) -> Table:
     """Every row of a source, with every cell as text.
+
+    `named` holds the columns that the user asked for. No format's reader takes those apart.
 
     >>> read_table([{"text": "Fine", "stars": 4.0}]).rows
     [{'text': 'Fine', 'stars': '4'}]
     """
-    [table] = stream_table(source, sys.maxsize)
+    [table] = stream_table(source, sys.maxsize, encoding=encoding, named=named)
     return table
 
 
-def stream_table(source: Source, size: int = 1000, aligned: bool = False) -> Iterator[Table]:
+def stream_table(
+    source: Source,
+    size: int = 1000,
+    aligned: bool = False,
+    encoding: str | None = None,
+    named: Iterable[str] = (),
+) -> Iterator[Table]:
     """The rows in order, `size` at a time. A piece has the columns met so far and its own notes.
 
     With `aligned`, a list or frame keeps its empty rows, since its caller goes by position.
     """
+    names = {own for name in map(loose, named) for own in (name, name.partition(".")[0])}
     if not isinstance(source, str | PathLike):
-        return assemble(_object_records(source), _UNNAMED, size, whole=aligned)
+        return assemble(_object_records(source), _UNNAMED, size, aligned, names)
     if isinstance(source, str) and source.startswith(hub.PREFIX):
-        return assemble(hub.named_records(source), source, size)
+        return assemble(hub.named_records(source), source, size, named=names)
     path = Path(source).expanduser()
-    return assemble(_file_records(path), str(path), size)
+    return assemble(_file_records(path, encoding, names), str(path), size, named=names)
 
 
 def _object_records(source: Any) -> Records:
@@ -64,7 +75,7 @@ def _object_records(source: Any) -> Records:
     )
 
 
-def _file_records(path: Path) -> Records:
+def _file_records(path: Path, encoding: str | None, named: Collection[str]) -> Records:
     suffix = path.suffix.lower()
     if not path.is_fifo():  # Opening a pipe would block; TextFile refuses it.
         with explaining_failures(path), path.open("rb") as binary:
@@ -72,13 +83,17 @@ def _file_records(path: Path) -> Records:
         if suffix == ".parquet" or signature == b"PAR1":
             return frames.parquet_records(path)
         if suffix == ".xlsx" or signature in _WORKBOOK_SIGNATURES:
-            return workbook_records(path)
-    file = TextFile(path)
+            return workbook_records(path, named)
+    file = TextFile(path, encoding)
     if signature.startswith(b"```"):
         raise UsageError(f"{path} is wrapped in a Markdown code fence. Remove the ``` lines.")
     is_json = suffix in (".json", ".jsonl", ".ndjson") or signature.startswith((b'{"', b"[{"))
-    records = json_records(file) if is_json else delimited_records(file)
-    if file.encoding == "cp1252":
-        note = f"Read {path} as Western European text. If letters look wrong, save it as UTF-8."
-        return records._replace(notes=(note, *records.notes))
-    return records
+    if is_json:
+        records = json_records(file)
+    elif suffix in (".yaml", ".yml"):
+        records = yaml_records(file)
+    elif is_fasttext(file):
+        records = fasttext_records(file)
+    else:
+        records = delimited_records(file, named)
+    return records._replace(notes=(*file.notes, *records.notes))

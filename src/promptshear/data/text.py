@@ -1,13 +1,12 @@
 """Text files, however they were saved."""
 
-import math
-import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from promptshear.data.limits import (
     MAX_LINE_CHARACTERS,
@@ -16,29 +15,42 @@ from promptshear.data.limits import (
 )
 from promptshear.errors import UsageError
 
-# In order of preference. Left to choose among all code pages, the detector takes Latin-1 for
-# its neighbours, and unusual UTF-8 for Latin-1.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
-# Whole words of accented letters are another script's code page, such as Cyrillic or Chinese.
-_OTHER_SCRIPT = re.compile(rb"[\xb0-\xff]{5}")
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# Those that spreadsheets and editors save. Given all, chardet mistakes Windows-1252 more often.
+_LEGACY = [
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
+    *("big5hkscs", "euc-jp", "gb18030", "iso8859-2", "koi8-r", "mac-roman"),
+]
 _SAMPLE_BYTES = 1 << 16
 
 
 class TextFile:
-    """A file whose lines can be read any number of times, each ending in \\n."""
+    """A file whose lines can be read any number of times, each ending in \\n.
 
-    def __init__(self, path: Path) -> None:
+    `encoding` is for a file that is not Unicode, so that a UTF-8 prompt goes with any data.
+    """
+
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise UsageError(
+                f"There is no encoding {encoding!r}. Give --encoding a name such as cp1250."
+            ) from None
         with explaining_failures(path):
             sample = _telling_sample(path)
-        allowed = _ENCODINGS[:-1] if _OTHER_SCRIPT.search(sample) else _ENCODINGS
-        matches = from_bytes(
-            sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+        found = chardet.detect(
+            sample,
+            max_bytes=_SAMPLE_BYTES * 2,
+            include_encodings=_UNICODE if encoding else _UNICODE + _LEGACY,
+            no_match_encoding=None,
+            compat_names=False,
         )
-        possible = {name for match in matches for name in match.could_be_from_charset}
-        if not possible:
-            raise self._not_text()
-        self.encoding = min(possible, key=_ENCODINGS.index)
+        self.encoding = found["encoding"] or encoding or "utf-8"
+        doubt = "" if encoding else " If letters look wrong, name the encoding with --encoding."
+        note = f"Read {path} as {self.encoding}.{doubt * (self.encoding not in _UNICODE)}"
+        self.notes = () if self.encoding.startswith("utf-8") else (note,)
 
     def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
         with explaining_failures(self.path), self.path.open(encoding=self.encoding) as file:
@@ -56,16 +68,18 @@ class TextFile:
                         )
                     yield line.removeprefix("\ufeff")
             except UnicodeError:
-                raise self._not_text() from None
+                raise UsageError(
+                    f"{self.path} is not all {self.encoding} text. Name its encoding with "
+                    "--encoding, or save it as UTF-8."
+                ) from None
 
-    def _not_text(self) -> UsageError:
-        return UsageError(f"{self.path} is not text in one known encoding. Save it as UTF-8.")
 
-
-def read_prompt(path: str | PathLike[str]) -> str:
+def read_prompt(path: str | PathLike[str], encoding: str | None = None) -> str:
     """A prompt file's text, less its one final newline."""
-    text = ""
-    for line in TextFile(Path(path).expanduser()).lines():
+    text, file = "", TextFile(Path(path).expanduser(), encoding)
+    for note in file.notes:
+        warnings.warn(note, stacklevel=2)
+    for line in file.lines():
         text += line
         if len(text) > MAX_PROMPT_CHARACTERS + 1:
             break
@@ -95,8 +109,4 @@ def _telling_sample(path: Path) -> bytes:
     with path.open("rb") as file:
         while (block := file.read(_SAMPLE_BYTES)) and block.isascii():
             pass
-        sample = bytearray(block)
-        # Read on, so as not to end in the middle of a character.
-        while not (sample[-2:].isascii() or sample.endswith(b"\n")) and (more := file.read(4)):
-            sample += more
-    return bytes(sample)
+        return block + file.read(_SAMPLE_BYTES * 2)

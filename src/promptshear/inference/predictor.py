@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from promptshear.config.callback import Callback
-from promptshear.data.columns import with_columns
 from promptshear.data.reading import Source, stream_table
 from promptshear.data.table import Row, Table
+from promptshear.data.unusable import blank_rows
 from promptshear.errors import ContextOverflowError, UsageError
 from promptshear.inference.pipeline import Pipeline
 from promptshear.models.base import Precision
 from promptshear.prepare.row_filters import overflowing
+from promptshear.prepare.task_record import named_columns, with_inputs
 from promptshear.results.result import Choice
 from promptshear.storage import trust
 from promptshear.storage.folder import read_result
@@ -24,8 +25,8 @@ from promptshear.tasks.base import Outcomes
 
 class Prediction(NamedTuple):
     row: Row
-    output: str | None  # None if the reply was unreadable, or with an `error`.
-    probabilities: dict[str, float] | None = None
+    output: str | None  # None if the row was blank or the reply unreadable, or with an `error`.
+    probabilities: dict[str, float] | None = None  # Empty for a blank row.
     error: str | None = None
 
 
@@ -39,22 +40,24 @@ class Predictor:
         dtype: Precision | None = None,
         trusted: bool = False,
         model: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         self.result = read_result(folder)
         self.entry = self.result.entry(use)
         self._use = use
+        self._encoding = encoding
         self._trusted = trusted
         self._settings = self.result.settings.for_scoring(dtype=dtype, model=model)
 
     def predict(self, rows: Source) -> list[str | None]:
-        """Each row's class or text, in order. None where the model's reply was unreadable."""
+        """Each row's class or text, in order. None for a blank row or an unreadable reply."""
         return [prediction.output for prediction in self._all(rows, exact=False)]
 
     def predict_proba(self, rows: Source) -> list[dict[str, float]]:
         found = [prediction.probabilities for prediction in self._all(rows, exact=True)]
         if None in found:
             raise UsageError("This run's model gives no probabilities. Use predict.")
-        return [probabilities for probabilities in found if probabilities]
+        return [probabilities for probabilities in found if probabilities is not None]
 
     def stream(
         self, rows: Source, callback: Callback | None = None, *, exact: bool = False
@@ -63,7 +66,8 @@ class Predictor:
 
         Where the answer is a reply, `exact` probabilities cost a second pass.
         """
-        for table in stream_table(rows, aligned=True):
+        named = [*named_columns(self._settings), *self.result.task.inputs]
+        for table in stream_table(rows, aligned=True, encoding=self._encoding, named=named):
             for note in table.notes:
                 (callback or Callback()).note(note)
             yield from self._answer(table, exact)
@@ -80,10 +84,13 @@ class Predictor:
             yield prediction
 
     def _answer(self, table: Table, exact: bool) -> Iterator[Prediction]:
-        rows = with_columns(table, self.result.task.inputs).rows
+        inputs = with_inputs(table, self.result.task)
+        rows, blank = inputs.rows, blank_rows(inputs, self.result.task.inputs)
         pipeline = self.pipeline
         errors = overflowing(pipeline.models["target"], pipeline.task, pipeline.prompt, rows)
-        fitting = [row for place, row in enumerate(rows) if place not in errors]
+        fitting = [
+            row for place, row in enumerate(rows) if place not in errors and place not in blank
+        ]
         answers: Iterator[tuple[str | None, dict[str, float] | None]] = iter(())
         if fitting:
             outcomes = Outcomes.joined(list(pipeline.batches(fitting, scored=False)))
@@ -93,7 +100,9 @@ class Predictor:
                 outcomes.outputs, [] if chances is None else pipeline.by_class(chances)
             )
         for place, row in enumerate(table.rows):
-            if place in errors:
+            if place in blank:
+                yield Prediction(row, None, {})
+            elif place in errors:
                 yield Prediction(row, None, error=f"Row {table.numbers[place]}: {errors[place]}")
             else:
                 yield Prediction(row, *next(answers))

@@ -3,22 +3,36 @@
 from collections.abc import Callable, Sequence
 
 from promptshear.config.settings import TaskSettings, read_metric
-from promptshear.data.columns import Columns, find_columns
+from promptshear.data.answers import members
+from promptshear.data.columns import Columns, find_columns, is_id, stated_label
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
 from promptshear.models.base import Complete
+from promptshear.prepare.answer_kinds import AnswerKind
 from promptshear.prepare.backends import Backend
 from promptshear.prompts import fewshot
-from promptshear.prompts.template import Prompt
+from promptshear.prompts.template import Part, Prompt
 from promptshear.results.result import DefaultMetric, TaskRecord
 from promptshear.tasks.generation.decoding import Decoding, stop_strings, token_limit
 from promptshear.tasks.generation.metrics.base import Metric
 from promptshear.tasks.generation.metrics.json_fields import first_object
+from promptshear.tasks.generation.metrics.label_set import NONE, LabelSet
 from promptshear.tasks.generation.metrics.number import is_number
 from promptshear.tasks.generation.metrics.style import StyleTransfer
 from promptshear.tasks.generation.task import Generation
 
-_REFERENCE_NAMES = ("reference", "answer", "expected", "gold", "output", "completion", "response")
+_REFERENCE_NAMES = (
+    "reference",
+    "answer",
+    "expected",
+    "gold",
+    "output",
+    "completion",
+    "response",
+    "ideal",
+    "answers",
+    "references",
+)
 _SHORT_WORDS = 3
 _SAMPLE_ROWS = 500
 _BYTES_PER_TOKEN = 3  # Where there is no tokenizer.
@@ -27,11 +41,13 @@ _BYTES_PER_TOKEN = 3  # Where there is no tokenizer.
 def generation_columns(table: Table, braced: Sequence[str], settings: TaskSettings) -> Columns:
     """Rows need no reference, so a column is taken for one only by its name, or if it must be."""
     needed = settings.metric is None or _metric(settings, None).needs_reference
-    inputs = {loose(name) for name in (*braced, *settings.input)}
+    inputs = {loose(name) for name in (*braced, *settings.input, *table.schema.inputs)}
     others = {loose(name): name for name in table.columns if loose(name) not in inputs}
+    others = {key: name for key, name in others.items() if not is_id(name)}
     names = (*_REFERENCE_NAMES, *(("label", "target") if needed else ()))
-    label = settings.label or next((others[name] for name in names if name in others), None)
-    if label is None and needed and len(others) == 1 < len(table.columns):
+    named = next((others[name] for name in names if name in others), None)
+    label = settings.label or stated_label(table) or named
+    if label is None and needed and len(others) == 1 < len(table.columns) and inputs:
         [label] = others.values()
     found = find_columns(
         table, braced=braced, inputs=settings.input, label=label, label_required=False
@@ -45,13 +61,19 @@ def defaults(
     prompt: Prompt | None,
     settings: TaskSettings,
     target: Callable[[], Backend],
+    kind: AnswerKind,
+    by_containing: bool,
 ) -> tuple[DefaultMetric | None, Decoding]:
     """`prompt` is the one that holds the row. `rows` shape the defaults, so hold no test row."""
     rows = rows[:_SAMPLE_ROWS]
     answers = [row[columns.label].strip() for row in rows] if columns.label else []
-    default = None if settings.metric else _default_metric(answers)
+    if kind.several_right:
+        answers = [answer for cell in answers for answer in members(cell)]
+    stated: DefaultMetric | None = "contains" if by_containing else None
+    stated = stated if kind.label_set is None else "set"
+    default = None if settings.metric else stated or _default_metric(answers)
     metric = _metric(settings, default)
-    if metric.follows_reasoning:
+    if metric.follows_reasoning or default == "contains":
         answers = []
     elif isinstance(metric, StyleTransfer) and not answers:
         answers = [row[columns.inputs[0]] for row in rows]
@@ -83,10 +105,29 @@ def build_generation(record: TaskRecord, settings: TaskSettings) -> Generation:
         raise UsageError(
             f"--metric {name} needs the right answers. Name their column with --label COLUMN."
         )
+    if isinstance(metric, LabelSet) and not metric.labels:
+        metric = LabelSet(labels=record.label_set, whole=metric.whole)
     shown = name.rpartition(":")[2]
     return Generation(
-        record.inputs, record.label, shown, metric, record.decoding, record.layout, settings.seed
+        record.inputs,
+        record.label,
+        shown,
+        metric,
+        record.decoding,
+        record.layout,
+        settings.seed,
+        record.several_right,
     )
+
+
+def label_set_question(inputs: Sequence[str], labels: Sequence[str]) -> Prompt:
+    """A start for a chat model, which has no other way to learn the labels."""
+    separator, name = ("; ", "semicolons") if "," in "".join(labels) else (", ", "commas")
+    question = (
+        f"\n\nWhich of these labels apply: {separator.join(labels)}? Answer with only those that "
+        f"do, separated by {name}, or with {NONE}."
+    )
+    return Prompt.of([*fewshot.row_block(inputs), Part(question)])
 
 
 def _metric(settings: TaskSettings, default: str | None) -> Metric:

@@ -2,25 +2,28 @@
 
 from functools import cache
 from os import PathLike, fspath
+from typing import cast
 
 from promptshear.config.budget import Budget
 from promptshear.config.settings import Settings, method_settings
-from promptshear.data.columns import with_columns
-from promptshear.data.labels import check_filled
+from promptshear.data.columns import with_columns, with_nested
 from promptshear.data.reading import Source, read_table
 from promptshear.data.table import Table, loose
 from promptshear.errors import UsageError
 from promptshear.prepare.answers import is_from_paper
 from promptshear.prepare.backends import open_backends
+from promptshear.prepare.chat_log import with_log_tools
+from promptshear.prepare.generation import label_set_question
 from promptshear.prepare.initial_prompt import initial_prompt
 from promptshear.prepare.job import Job, test_is_billed
 from promptshear.prepare.row_filters import quoted_in, scorable
 from promptshear.prepare.row_split import split_rows
-from promptshear.prepare.task_record import Frame, build_task, conform, frame
+from promptshear.prepare.task_record import Frame, build_task, conform, frame, named_columns
 from promptshear.prompts.template import MASK, Prompt
 from promptshear.search.problem import Problem
 from promptshear.storage.spec import SourceFile, Spec
 from promptshear.tasks.base import Task
+from promptshear.tasks.generation.task import Generation
 from promptshear.version import __version__
 
 
@@ -33,17 +36,27 @@ def prepare(
     if settings.budget is not None:
         Budget.parse(settings.budget)
     precisions = (settings.dtype, settings.dtype)
+    table = read_table(data, settings.encoding, named_columns(settings))
+    settings = with_log_tools(table, settings)
     backends = cache(lambda: open_backends(settings, precisions))
-    framed = frame(read_table(data), settings, lambda: backends()["target"])
+    framed = frame(table, settings, lambda: backends()["target"])
+    if framed.settings.task != settings.task:
+        backends.cache_clear()  # A generation metric may need models of its own.
+    settings = cast(Settings, framed.settings)
     record, model = framed.record, backends()["target"].search
     task = build_task(record, settings, model.info)
     others = [
         None if own is None else _other_table(own, framed, task, settings)
         for own in (validation, test)
     ]
-    rows, notes = split_rows(framed.table, others[0], others[1], record, settings)
+    is_read = task.scoring.reads if isinstance(task, Generation) else lambda _: False
+    rows, notes = split_rows(
+        framed.table, others[0], others[1], record.columns, settings, bool(record.classes), is_read
+    )
 
     given = framed.prompt or Prompt(())
+    if record.label_set and model.info.chat and framed.prompt is None:
+        given = label_set_question(record.inputs, record.label_set)
     quoted = quoted_in(given, rows.table, record.inputs)
     unquoted = [row for row in rows.search if row not in quoted] or rows.search
     problem = Problem(given, task, rows.table, unquoted, (*framed.table.columns, MASK), model)
@@ -69,9 +82,9 @@ def prepare(
 
 
 def _other_table(source: Source, framed: Frame, task: Task, settings: Settings) -> Table:
-    table = conform(read_table(source), framed.record)
+    table = conform(read_table(source, settings.encoding, named_columns(settings)), framed.record)
+    table = with_nested(table, [settings.group or ""])
     if settings.group and loose(settings.group) in map(loose, table.columns):
         table = with_columns(table, [settings.group])
-    check_filled(table, framed.record.columns)
     task.check(table)
     return table

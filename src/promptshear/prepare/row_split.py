@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from promptshear.config.settings import Settings
 from promptshear.data.columns import Columns
@@ -11,7 +11,6 @@ from promptshear.data.split import hold_out, interleave
 from promptshear.data.table import Row, Table
 from promptshear.errors import UsageError
 from promptshear.messages import counted, quoted
-from promptshear.results.result import TaskRecord
 from promptshear.storage.spec import RowSplit
 
 # More rows than these slow a run down, and hardly narrow an interval.
@@ -28,11 +27,13 @@ def split_rows(
     data: Table,
     validation: Table | None,
     test: Table | None,
-    record: TaskRecord,
+    columns: Columns,
     settings: Settings,
+    stratify: bool,
+    is_read: Callable[[str], bool],
 ) -> tuple[RowSplit, list[str]]:
-    """Also gives notes on what was done."""
-    columns, label, seed = record.columns, record.label if record.classes else None, settings.seed
+    """Also gives notes on what was done. A column is kept if the task or `is_read` needs it."""
+    label, seed = columns.label if stratify else None, settings.seed
     tables = [table for table in (data, validation, test) if table]
     rows = [row for table in tables for row in table.rows]
     numbers = [number for table in tables for number in table.numbers]
@@ -85,15 +86,15 @@ def split_rows(
     if len(search) < len(searching):
         notes.append(f"Searching on {len(search):,} of {len(searching):,} rows, drawn at random.")
     kept = search + _sample(rows, selecting or extra, label, seed, MOST_SEARCH_ROWS)
-    answers = Counter(rows[i][record.label] for i in (*usable, *extra) if record.label)
+    answers = Counter(rows[i][columns.label] for i in (*usable, *extra) if columns.label)
     split = RowSplit(
-        table=_needed([rows[i] for i in kept], columns, whole=not label),
+        table=_needed([rows[i] for i in kept], columns, is_read),
         numbers=[numbers[i] for i in kept],
         groups=[groups[i] for i in kept],
         data_rows=len(search) + len(selecting),
         search=list(range(len(search))),
         validation=list(range(len(search), len(kept))),
-        test=_needed([rows[i] for i in tested], columns, whole=not label),
+        test=_needed([rows[i] for i in tested], columns, is_read),
         test_groups=[test_groups[i] for i in tested],
         commonest=answers.most_common(1)[0][0] if answers else None,
         left_out={"test_duplicates": len(held) - len(fresh)},
@@ -116,7 +117,9 @@ def _sample(
     return sample
 
 
-def _needed(rows: Sequence[Row], columns: Columns, whole: bool) -> list[Row]:
+def _needed(rows: Sequence[Row], columns: Columns, is_read: Callable[[str], bool]) -> list[Row]:
     """A run folder gets passed around, so it holds no column that the run does not read."""
     names = [*columns.inputs, columns.label]
-    return [{name: cell for name, cell in row.items() if whole or name in names} for row in rows]
+    return [
+        {name: cell for name, cell in row.items() if name in names or is_read(name)} for row in rows
+    ]

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from promptshear.config.settings import Settings, TaskSettings
-from promptshear.data.columns import Columns, find_columns, with_columns
-from promptshear.data.labels import check_filled, check_trainable, clean_labels
+from promptshear.data.columns import Columns, find_columns, with_columns, with_nested
+from promptshear.data.labels import check_trainable, clean_labels
 from promptshear.data.limits import check_prompt_length
+from promptshear.data.schemas import chat
 from promptshear.data.split import hold_out
 from promptshear.data.table import Table, loose
+from promptshear.data.unusable import usable_rows
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import CompleteLabel, ModelInfo
-from promptshear.prepare import generation
+from promptshear.prepare import chat_log, generation
+from promptshear.prepare.answer_kinds import answer_kind
 from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
 from promptshear.prepare.user_prompt import user_prompts
@@ -27,47 +30,58 @@ from promptshear.tasks.classification.task import Classification
 class Frame:
     table: Table
     record: TaskRecord
-    prompt: Prompt | None  # The user's, if given.
+    prompt: Prompt | None  # The user's, or their log's.
+    settings: TaskSettings  # With the task and the system prompt that the rows imply.
+
+
+def named_columns(settings: TaskSettings) -> list[str]:
+    """Every name by which the options or the prompts may mean a column."""
+    return [*_braced(settings), *settings.input, *filter(None, [settings.label, settings.group])]
 
 
 def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -> Frame:
     """The rows and the prompt are checked before `target` is opened, which takes a while."""
-    settings.check_task()
-    generates = settings.task == "generate"
     texts = {"prompt": settings.prompt, "system prompt": settings.system}
     for name, text in texts.items():
         check_prompt_length(text or "", f"The {name}")
         if text is not None and not text.strip():
             raise UsageError(f"The {name} is empty. Write it, or leave it out.")
-    if settings.group:
-        table = with_columns(table, [settings.group])
-    braced = [name for text in texts.values() for name in braced_names(text or "")]
-    # The group column is no candidate for the input or the label, unless it is named as one.
-    named = map(loose, [*braced, *settings.input, settings.label or ""])
-    hidden = None if loose(settings.group or "") in named else settings.group
-    visible = replace(table, columns=tuple(name for name in table.columns if name != hidden))
-    if generates:
-        columns = generation.generation_columns(visible, braced, settings)
+    table, columns = _with_task_columns(with_nested(table, named_columns(settings)), settings)
+    kind = answer_kind(table, columns.label, settings)
+    if kind.generates:
+        settings = settings.model_copy(update={"task": "generate"})
+    settings.check_task()
+    notes: list[str] = []
+    around: tuple[str, ...] = ()
+    if table.schema.name != "chat":
+        prompt, user = user_prompts(settings, columns)
     else:
-        columns = find_columns(visible, braced=braced, inputs=settings.input, label=settings.label)
-    spellings = {loose(name): name for name in braced}
-    inputs = tuple(spellings.get(loose(name), name) for name in columns.inputs)
-    table = with_columns(table, [*inputs, *(n for n in braced if loose(n) in map(loose, inputs))])
-    columns = Columns(inputs, columns.label)
-    check_filled(table, columns)
-    table, classes = (table, ()) if generates else clean_labels(table, columns)
+        prompt, user, columns, notes = chat_log.log_prompts(table, columns, settings)
+        around = chat_log.around_context(prompt) if prompt else ()
+        table = chat_log.with_log_columns(table, columns.inputs, around)
+    table = usable_rows(
+        replace(table, notes=(*table.notes, *filter(None, [kind.note]), *notes)),
+        columns,
+        classify=not kind.generates,
+        offered=" ".join([*(own.text for own in (prompt, user) if own), *settings.label_words]),
+        training=isinstance(settings, Settings),
+    )
+    table, classes = (table, ()) if kind.generates else clean_labels(table, columns)
     classes, words = _label_words(classes, settings.label_words)
-    prompt, user = user_prompts(settings, columns)
+    if user and settings.system is None and (prompt or isinstance(settings, Settings)):
+        prompt = prompt or chat_log.plain_start(words)  # A log's start is searched as --system is.
+        settings = settings.model_copy(update={"system": prompt.text})
     default_metric, decoding = None, None
-    if generates:
+    if kind.generates:
         usable = [table.rows[index] for index in hold_out(table.rows, columns, stratify=False)[0]]
+        contains = table.schema.name == "promptfoo-contains"
         default_metric, decoding = generation.defaults(
-            columns, usable, user or prompt, settings, target
+            columns, usable, user or prompt, settings, target, kind, contains
         )
     elif isinstance(settings, Settings):
         check_trainable(table, columns)
     record = TaskRecord(
-        inputs=inputs,
+        inputs=columns.inputs,
         label=columns.label,
         classes=classes,
         label_words=words,
@@ -75,9 +89,39 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
         reply_tokens=reply_tokens(settings, target(), words),
         decoding=decoding,
         default_metric=default_metric,
+        several_right=kind.several_right,
+        label_set=kind.label_set or (),
+        around_context=around,
     )
     build_task(record, settings).check(table)
-    return Frame(table, record, prompt)
+    return Frame(table, record, prompt, settings)
+
+
+def _braced(settings: TaskSettings) -> list[str]:
+    return [n for text in (settings.prompt, settings.system) for n in braced_names(text or "")]
+
+
+def _with_task_columns(table: Table, settings: TaskSettings) -> tuple[Table, Columns]:
+    """The inputs and the label, and the table with its inputs spelt as the prompt has them."""
+    if settings.group:
+        table = with_columns(table, [settings.group])
+    braced = _braced(settings)
+    named = set(map(loose, [*braced, *settings.input, settings.label or ""]))
+    # These are no candidates for the input or the label, unless they are named as one.
+    hidden = {loose(settings.group or ""), *(n.partition(".")[0] for n in named if "." in n)}
+    if table.schema.name == "chat":
+        hidden |= {chat.SYSTEM, chat.HISTORY, "tools"}
+        hidden |= set() if table.is_filled(chat.REPLY) else {chat.REPLY}
+    shown = tuple(name for name in table.columns if loose(name) not in hidden - named)
+    visible = replace(table, columns=shown)
+    if settings.task == "generate":
+        columns = generation.generation_columns(visible, braced, settings)
+    else:
+        columns = find_columns(visible, braced=braced, inputs=settings.input, label=settings.label)
+    spellings = {loose(name): name for name in braced}
+    inputs = tuple(spellings.get(loose(name), name) for name in columns.inputs)
+    table = with_columns(table, [*inputs, *(n for n in braced if loose(n) in map(loose, inputs))])
+    return table, Columns(inputs, columns.label)
 
 
 def build_task(record: TaskRecord, settings: TaskSettings, model: ModelInfo | None = None) -> Task:
@@ -102,12 +146,17 @@ def build_task(record: TaskRecord, settings: TaskSettings, model: ModelInfo | No
     )
 
 
+def with_inputs(table: Table, record: TaskRecord) -> Table:
+    """Other rows for the same task, with the inputs that it reads."""
+    table = chat_log.with_log_columns(table, record.inputs, record.around_context)
+    return with_columns(table, record.inputs)
+
+
 def conform(table: Table, record: TaskRecord) -> Table:
-    """Another file of the same task, with its columns and labels spelt as the first's."""
-    table = with_columns(table, [*record.inputs, *([record.label] if record.label else [])])
-    if record.decoding:
-        return table
-    return clean_labels(table, record.columns, record.classes)[0]
+    """Another file's usable rows, with their columns and labels spelt as the first file's."""
+    table = with_columns(with_inputs(table, record), [record.label] if record.label else [])
+    table = usable_rows(table, record.columns, classify=not record.decoding, known=record.classes)
+    return table if record.decoding else clean_labels(table, record.columns, record.classes)[0]
 
 
 def _label_words(

@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from promptshear.data.cells import JsonNumber
+from promptshear.data.cells import DECODER
 from promptshear.data.formats.records import Records
 from promptshear.data.limits import too_deep
 from promptshear.data.text import TextFile
 from promptshear.errors import UsageError
 from promptshear.messages import listed
-
-_DECODER = json.JSONDecoder(
-    parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None, strict=False
-)
 
 
 def json_records(file: TextFile) -> Records:
@@ -32,7 +28,7 @@ def json_records(file: TextFile) -> Records:
     first = opening[0].strip()
     if len(opening) == 2 and first.startswith("{") and not first.endswith(("{", "[", ",")):
         return Records(_line_records(file))
-    return _document_records(_parse("".join(file.lines(longest)), name, 1), name)
+    return document_records(_parse("".join(file.lines(longest)), name, 1), name)
 
 
 def _line_records(file: TextFile) -> Iterator[tuple[int, Any]]:
@@ -43,7 +39,7 @@ def _line_records(file: TextFile) -> Iterator[tuple[int, Any]]:
 
 def _parse(text: str, name: str, first_line: int) -> Any:
     try:
-        return _DECODER.decode(text)
+        return DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise UsageError(
             f"Line {first_line + error.lineno - 1} of {name} is not valid JSON at character "
@@ -53,19 +49,22 @@ def _parse(text: str, name: str, first_line: int) -> Any:
         raise too_deep(f"The value from line {first_line} of {name}") from None
 
 
-def _document_records(document: Any, name: str) -> Records:
+def document_records(document: Any, name: str) -> Records:
     if isinstance(document, list):
         return Records(enumerate(document, 1))
     if not isinstance(document, dict):
         raise UsageError(f"{name} holds a single value. Give a list of objects, one per row.")
+    if _is_list_of_objects(document.get("tests")):  # A promptfoo config.
+        ignored = (f"Skipped the defaultTest of {name}.",) if "defaultTest" in document else ()
+        return Records(enumerate(document["tests"], 1), (), ignored)
     tables = [key for key, value in document.items() if _is_list_of_objects(value)]
     if len(tables) > 1:
         raise UsageError(
             f"{name} holds several lists of rows: {listed(tables)}. Save each in its own file."
         )
-    if tables:
+    if tables and not _is_conversation(document[tables[0]]):
         return Records(enumerate(document[tables[0]], 1))
-    values = list(document.values())
+    values = [] if tables else list(document.values())
     if values and all(isinstance(value, list) for value in values):
         return column_records(document, name)
     if values and all(isinstance(value, dict) for value in values):
@@ -92,6 +91,11 @@ def _keyed_records(document: dict[str, dict[str, Any]]) -> Records:
         return Records(enumerate(document.values(), 1))
     rows = ({column: cells.get(key) for column, cells in document.items()} for key in keys)
     return Records(enumerate(rows, 1))
+
+
+def _is_conversation(objects: list[dict[str, Any]]) -> bool:
+    """In a log of one line, the messages are not the rows."""
+    return objects[0].keys() >= {"role", "content"}
 
 
 def _is_list_of_objects(value: Any) -> bool:

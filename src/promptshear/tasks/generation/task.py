@@ -4,10 +4,12 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import cast
 
 import numpy as np
 
+from promptshear.data.answers import members
 from promptshear.data.table import Row, Table
 from promptshear.errors import UsageError
 from promptshear.models.base import Complete, Query, Reply
@@ -32,6 +34,7 @@ class Generation(Task):
     decoding: Decoding
     layout: Layout = Layout()  # noqa: RUF009
     seed: int = 0
+    several_right: bool = False  # A reference may be a list, of which any answer is right.
 
     @property
     def follows_reasoning(self) -> bool:
@@ -44,17 +47,22 @@ class Generation(Task):
         self.scoring.load()
         for number, row in zip(table.numbers, table.rows, strict=True):
             try:
-                self.scoring.check(self.case(row))
+                for case in self._alternatives(self.case(row)):
+                    self.scoring.check(case)
             except UsageError as error:
                 raise UsageError(f"Row {number} of {table.name}: {error}") from None
 
     def constant_score(self, answer: str, rows: Sequence[Row]) -> float | None:
         if not (isinstance(self.scoring, Rule) and self.scoring.needs_reference):
             return None
-        return float(np.mean([self.scoring.score(self.case(row, Reply(answer))) for row in rows]))
+        score, reply = self.scoring.score, Reply(self._references(answer)[0])
+        cases = [self._alternatives(self.case(row, reply)) for row in rows]
+        return float(np.mean([max(map(score, own)) for own in cases]))
 
     def answer(self, row: Row) -> str | None:
-        return row.get(self.column) if self.column else None
+        if self.column is None or self.column not in row:
+            return None
+        return self.scoring.canonical(self._references(row[self.column])[0])
 
     def query(self, prompt: Prompt, row: Row, sample: int = 0) -> Query:
         how = self.decoding
@@ -67,11 +75,14 @@ class Generation(Task):
 
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         cases = self._generate(prompts, rows, ask)
-        return _by_prompt(cases, self.scoring.scores(cases, ask), len(rows))
+        alternatives = list(map(self._alternatives, cases))
+        scores = iter(self.scoring.scores([case for own in alternatives for case in own], ask))
+        best = [max(islice(scores, len(own))) for own in alternatives]
+        return self._by_prompt(cases, best, len(rows))
 
     def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         cases = self._generate(prompts, rows, ask)
-        return _by_prompt(cases, [0.0] * len(cases), len(rows))
+        return self._by_prompt(cases, [0.0] * len(cases), len(rows))
 
     def case(self, row: Row, reply: Reply = Reply("")) -> Case:  # noqa: B008
         output = without_reasoning(reply.text).strip()
@@ -84,8 +95,9 @@ class Generation(Task):
         for row in rows:
             queries["target"] += [self.query(prompt, row, sample) for sample in samples]
             guess = self.case(row, Reply("word " * (self.decoding.max_tokens // 2)))
-            for role, own in self.scoring.queries(guess).items():
-                queries[role] += own * (len(samples) if self.scoring.is_blind else 1)
+            for case in self._alternatives(guess):
+                for role, own in self.scoring.queries(case).items():
+                    queries[role] += own * (len(samples) if self.scoring.is_blind else 1)
         return queries
 
     def _generate(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Case]:
@@ -110,12 +122,22 @@ class Generation(Task):
     def _source(self, row: Row) -> str:
         return "\n".join(row[name] for name in self.inputs)
 
+    def _references(self, cell: str) -> list[str]:
+        return (members(cell) if self.several_right else None) or [cell]
 
-def _by_prompt(cases: Sequence[Case], scores: Sequence[float], rows: int) -> list[Outcomes]:
-    whole = Outcomes(
-        np.array(scores, float),
-        np.array([case.output for case in cases], object),
-        forms=np.array([reply_form(case.output) for case in cases], object),
-        cut_off=np.array([not case.finished for case in cases]),
-    )
-    return [whole[start : start + rows] for start in range(0, len(cases), rows)]
+    def _alternatives(self, case: Case) -> list[Case]:
+        """The case once for each right answer. A reply gets its best score among them."""
+        if not (self.several_right and self.column and self.scoring.needs_reference):
+            return [case]
+        return [case._replace(reference=text) for text in self._references(case.row[self.column])]
+
+    def _by_prompt(
+        self, cases: Sequence[Case], scores: Sequence[float], rows: int
+    ) -> list[Outcomes]:
+        whole = Outcomes(
+            np.array(scores, float),
+            np.array([self.scoring.canonical(case.output) for case in cases], object),
+            forms=np.array([reply_form(case.output) for case in cases], object),
+            cut_off=np.array([not case.finished for case in cases]),
+        )
+        return [whole[start : start + rows] for start in range(0, len(cases), rows)]

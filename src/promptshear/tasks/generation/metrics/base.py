@@ -60,6 +60,14 @@ class Metric(BaseModel, ABC):
         """The local models that it asks."""
         return {}
 
+    def reads(self, column: str) -> bool:
+        """Whether it needs this column, besides the inputs and the reference."""
+        return False
+
+    def canonical(self, text: str) -> str:
+        """An output or a reference, as it is shown and predicted."""
+        return text
+
     def load(self) -> None:
         """Raise `UsageError` now if it could never score."""
 

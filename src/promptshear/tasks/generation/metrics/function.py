@@ -33,6 +33,9 @@ class UserFunction(Rule):
     def is_blind(self) -> bool:
         return False  # It sees every column.
 
+    def reads(self, column: str) -> bool:
+        return True
+
     def load(self) -> None:
         _ = self._function
 

@@ -38,6 +38,9 @@ class JsonFields(Rule):
     def is_blind(self) -> bool:
         return False
 
+    def reads(self, column: str) -> bool:
+        return column in self.columns
+
     def check(self, case: Case) -> None:
         self._wanted(case)
 

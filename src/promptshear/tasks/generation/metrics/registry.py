@@ -3,6 +3,7 @@
 from promptshear.tasks.generation.metrics.base import Metric
 from promptshear.tasks.generation.metrics.json_fields import JsonFields
 from promptshear.tasks.generation.metrics.judge import Judge
+from promptshear.tasks.generation.metrics.label_set import LabelSet
 from promptshear.tasks.generation.metrics.number import FinalNumber
 from promptshear.tasks.generation.metrics.style import StyleTransfer
 from promptshear.tasks.generation.metrics.text_match import (
@@ -20,6 +21,7 @@ METRICS: dict[str, type[Metric]] = {
     "avoids": Avoids,
     "regex": Regex,
     "json": JsonFields,
+    "set": LabelSet,
     "number": FinalNumber,
     "style": StyleTransfer,
     "judge": Judge,

@@ -55,6 +55,9 @@ class StyleTransfer(Metric):
             "fluency": self.fluency_model,
         }
 
+    def reads(self, column: str) -> bool:
+        return column == self.target_column
+
     def check(self, case: Case) -> None:
         self.queries(case)
 
