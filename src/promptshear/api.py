@@ -24,11 +24,12 @@ from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
 from promptshear.prepare.backends import name_loaded
+from promptshear.prepare.chat_log import with_log_tools
 from promptshear.prepare.file_settings import with_file_settings
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.request import prepare
-from promptshear.prepare.task_record import conform
+from promptshear.prepare.task_record import conform, named_columns
 from promptshear.report import page
 from promptshear.results.explanation import Explanation
 from promptshear.results.result import Choice, Estimate, Evaluation, Result
@@ -56,6 +57,7 @@ _CHANGEABLE = {
     "seed",
     "answer",
     "group",
+    "encoding",
     "max_tokens",
     *_NO_SERVER,
 }
@@ -132,17 +134,20 @@ def evaluate(
     or `answer` it scores `best`. Without `probabilities`, a reply needs no second pass.
     """
     given = _read(model, tokenizer, **options)
-    table = read_table(data)
     if run is None:
-        if model is None or not given.keys() & {"prompt", "system"}:
+        if model is None:
             raise UsageError(
                 "Say what to score: --model MODEL with --prompt FILE or --system FILE, or "
                 "--run DIR."
             )
         settings = TaskSettings.read(with_file_settings(given))
-        pipeline, table = Pipeline.of_prompt(table, settings)
+        table = read_table(data, settings.encoding, named_columns(settings))
+        pipeline, table = Pipeline.of_prompt(table, with_log_tools(table, settings))
     else:
-        pipeline, settings = _pipeline_of_run(read_result(_folder(run)), table, use, trust, given)
+        result = read_result(_folder(run))
+        named = [*named_columns(result.settings), *result.task.inputs]
+        table = read_table(data, given.get("encoding"), named)
+        pipeline, settings = _pipeline_of_run(result, table, use, trust, given)
     folder = None if run is None else _folder(run)
     return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities, folder)
 
@@ -154,13 +159,16 @@ def load(
     model: LoadedModel | None = None,
     tokenizer: Any = None,
     dtype: Precision | None = None,
+    encoding: str | None = None,
     trust: bool = False,
 ) -> Predictor:
     """A finished run: its `result`, and `predict` for new rows.
 
     A run that was given a loaded `model` needs it again to predict.
     """
-    return Predictor(_folder(run), use, dtype, trust, _read(model, tokenizer).get("model"))
+    return Predictor(
+        _folder(run), use, dtype, trust, _read(model, tokenizer).get("model"), encoding
+    )
 
 
 def write_report(run: Folder, *, rows: bool | None = None) -> Path:
@@ -288,7 +296,7 @@ def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
         options["metric"] = InMemory.of(getattr(metric, "__name__", type(metric).__name__), metric)
     for name in ("prompt", "system"):
         if isinstance(options.get(name), PathLike):
-            options[name] = read_prompt(options[name])
+            options[name] = read_prompt(options[name], options.get("encoding"))
         elif isinstance(text := options.get(name), str) and _names_a_file(text):
             raise UsageError(
                 f"{name}= takes the text itself, but {text!r} looks like a file's name. To read "

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import promptshear
 from promptshear.config.flags import flags_of
-from promptshear.config.options import BUDGET, DTYPE, SearchOptions, TaskOptions
+from promptshear.config.options import BUDGET, DTYPE, ENCODING, SearchOptions, TaskOptions
 
 Command = Callable[..., None]
 
@@ -120,13 +120,14 @@ def predict(
         bool, _option(None, "Write JSON Lines with every probability, not CSV.", "--json")
     ] = False,
     dtype: Annotated[str | None, _option(DTYPE.metavar, DTYPE.help)] = None,
+    encoding: Annotated[str | None, _option(ENCODING.metavar, ENCODING.help)] = None,
     trust: Trust = False,
 ) -> None:
     """Write each row with its prediction to standard output, in order."""
     from promptshear.cli.predictions import write_predictions
 
     options: dict[str, Any] = {"use": use, "dtype": dtype, "trust": trust}
-    predictor = promptshear.load(run, **options)
+    predictor = promptshear.load(run, encoding=encoding, **options)
     write_predictions(predictor, use, data, json)
 
 

@@ -21,6 +21,7 @@ _PRICES = "input=…,output=…"
 # Commands that take no other option share these.
 BUDGET = Flag("AMOUNT", "Such as 2m, 300k-tokens, 500-candidates or 2usd.")
 DTYPE = Flag("float32|bfloat16", "A local model's precision, final figures included.")
+ENCODING = Flag("NAME", "Of files that are not Unicode, such as cp1250. Default: detected.")
 
 
 class TaskOptions(TypedDict, total=False):
@@ -56,9 +57,7 @@ class TaskOptions(TypedDict, total=False):
         Sequence[Mapping[str, Any]] | Path | None,
         Flag("FILE", "A JSON list of the tools that the model may call."),
     ]
-    encoding: Annotated[
-        str | None, Flag("NAME", "The files' encoding, such as cp1250. Default: detected.")
-    ]
+    encoding: Annotated[str | None, ENCODING]
     chat_template: Annotated[
         bool | None, Switch(None, "Send plain text, even to a chat model.", "--no-chat-template")
     ]
@@ -91,7 +90,8 @@ class TaskOptions(TypedDict, total=False):
         Flag(
             "NAME",
             "To classify: accuracy (default), macro-f1, balanced-accuracy, mcc. To generate: "
-            "exact, f1, number, json, contains, avoids, regex, style, judge or file.py:function.",
+            "exact, f1, number, json, set, contains, avoids, regex, style, judge or "
+            "file.py:function.",
         ),
     ]
     metric_options: Annotated[

@@ -11,8 +11,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
 from promptshear.config.in_memory import InMemory, is_in_memory, object_of
-from promptshear.data.cells import cell_text
 from promptshear.config.tools import as_tools
+from promptshear.data.cells import cell_text
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
@@ -109,6 +109,7 @@ class TaskSettings(BaseModel):
                     n: str(v) if isinstance(v, float) else cell_text(v) for n, v in value.items()
                 }
         return value
+
     _as_tools = field_validator("tools", mode="before")(as_tools)
 
     @field_validator("label_words", mode="before")

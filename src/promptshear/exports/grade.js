@@ -1,4 +1,4 @@
-// Grades a reply. `labels`, `stop` and `strict` come from the run.
+// Grades a reply. `labels`, `stop`, `several` and `strict` come from the run.
 const expected = context.vars.expected.pieces?.join('') ?? context.vars.expected;
 const parsed = (text) => { try { return JSON.parse(text); } catch { return text; } };
 const calls = output?.tool_calls ?? (Array.isArray(output) && output[0]?.function ? output : null);
@@ -19,7 +19,7 @@ if (!labels.length) { // The metric is `exact`.
   // promptfoo parses some replies as JSON, and their spacing is lost.
   const same = (text) => (isText ? text.trim() : text.replace(/\s/g, ''));
   const gist = (text) => (strict ? same(text) : words(same(text)) || text.trim().split(/\s+/).join(' '));
-  return gist(reply) === gist(expected);
+  return (several ? JSON.parse(expected) : [expected]).some((right) => gist(reply) === gist(right));
 }
 
 // As in promptshear, prose becomes an outline in which @2 stands for the label with index 2.

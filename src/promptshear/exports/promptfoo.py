@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 from promptshear.config.settings import read_metric
+from promptshear.data.answers import members
 from promptshear.errors import UsageError
 from promptshear.exports.export_spec import ExportSpec, as_json
 from promptshear.models.server.keys import is_openai
@@ -44,6 +45,8 @@ def promptfoo_config(spec: ExportSpec) -> str:
             cells[names[column]] = json.dumps(turns, ensure_ascii=False)
         if task.label:
             cells[_EXPECTED] = words.get(row[task.label], row[task.label])
+        if task.label and task.several_right:
+            cells[_EXPECTED] = json.dumps(members(row[task.label]), ensure_ascii=False)
         tests.append({"vars": {name: _inert(text) for name, text in cells.items()}})
     pieced = {n for test in tests for n, value in test["vars"].items() if isinstance(value, dict)}
     slots = {
@@ -138,6 +141,7 @@ def _assertions(spec: ExportSpec) -> list[dict[str, str]]:
     given = {
         "labels": labels,
         "stop": [mark for mark in spec.question.stop if mark],
+        "several": result.task.several_right,
         "strict": isinstance(metric, ExactMatch) and metric.strict,
     }
     lines = "".join(f"const {name} = {json.dumps(value)};\n" for name, value in given.items())

@@ -12,7 +12,6 @@ import numpy as np
 from promptshear.config.callback import Callback, Status
 from promptshear.config.settings import TaskSettings
 from promptshear.data.groups import group_numbers, input_key
-from promptshear.data.labels import check_filled
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
 from promptshear.loop.refusals import Answered, answered, none_answered
@@ -57,7 +56,9 @@ class Pipeline:
                 f"{table.name} has only one class. Name every class with --label-words a=a,b=b."
             )
         rows = framed.table.rows
-        return cls.afresh(framed.prompt, framed.record, settings, rows, target()), framed.table
+        return cls.afresh(
+            framed.prompt, framed.record, framed.settings, rows, target()
+        ), framed.table
 
     @classmethod
     def afresh(
@@ -139,7 +140,6 @@ class Pipeline:
     ) -> Evaluation:
         """Every row, in order. `run` is the folder of the search that found the prompt."""
         table = conform(table, self.record)
-        check_filled(table, self.record.columns)
         self.task.check(table)
         model, rows = self.models["target"], table.rows
         for place, error in overflowing(model, self.task, self.prompt, rows).items():

@@ -77,6 +77,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         options = {name: getattr(self, name) for name in own} | dict(self.options or {})
         if self.prompt is None:  # Whatever is in X is a feature, so no column is sent by accident.
             options.setdefault("input", table.columns)
+        # A class stays a class, even if its only row is set aside.
+        words = {cell_text(name): word for name, word in (options.get("label_words") or {}).items()}
+        options["label_words"] = dict(zip(names, names, strict=True)) | words
         with ExitStack() as stack:
             if self.runs is None:
                 out = stack.enter_context(TemporaryDirectory())

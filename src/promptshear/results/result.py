@@ -18,7 +18,7 @@ from promptshear.tasks.generation.decoding import Decoding
 FORMAT = 2  # Of the run folder.
 Verdict = Literal["better", "no worse", "inconclusive", "worse", "unchanged"]
 Choice = Literal["start", "best", "tuned"]
-DefaultMetric = Literal["number", "json", "exact", "f1"]
+DefaultMetric = Literal["number", "json", "exact", "f1", "contains", "set"]
 
 
 class Measured(BaseModel):
@@ -120,6 +120,9 @@ class TaskRecord(BaseModel):
     reply_tokens: int | None = None  # The longest reply, where a class is read from the reply.
     decoding: Decoding | None = None  # Set in generation.
     default_metric: DefaultMetric | None = None  # Never a file: only settings may name code.
+    several_right: bool = False  # A reference may be a list, of which any answer is right.
+    label_set: tuple[str, ...] = ()  # The labels, where a row has a set of them.
+    around_context: tuple[str, ...] = ()  # What a log's varying system messages start and end with.
 
     @property
     def answer(self) -> Answer:
