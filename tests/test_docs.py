@@ -27,10 +27,13 @@ def examples(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.M)
 
 
-@pytest.fixture
-def small(monkeypatch, tiny_chat, tmp_path):
-    deep = build_tiny_model(tmp_path / "deep", "roberta", num_hidden_layers=17)
+@pytest.fixture(scope="module")
+def deep(tmp_path_factory):
+    return build_tiny_model(tmp_path_factory.mktemp("deep"), "roberta", num_hidden_layers=17)
 
+
+@pytest.fixture
+def small(monkeypatch, tiny_chat, deep):
     def find(name, find=Checkpoint.find):
         if "sentiment" in name or "cola" in name:
             return find(CLASSIFIER)

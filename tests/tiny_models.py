@@ -1,5 +1,6 @@
 """Tiny random models with real tokenizers, saved as a user's model would be."""
 
+from functools import cache, cached_property
 from pathlib import Path
 
 import pytest
@@ -16,13 +17,37 @@ _KINDS = {
 }
 
 
+@cache
+def _tokenizer(source):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(source)
+
+
+@cache
+def _remember_whole_words():
+    """Listing a real tokenizer's words takes longer than a tiny model's whole run."""
+    from promptshear.models.local.encoding import Encoder
+
+    list_words, words = Encoder.whole_words.func, {}
+
+    def whole_words(encoder):
+        if (key := (encoder.chat, encoder.tokenizer.backend_tokenizer.to_str())) not in words:
+            words[key] = list_words(encoder)
+        return words[key]
+
+    Encoder.whole_words = cached_property(whole_words)
+    Encoder.whole_words.__set_name__(Encoder, "whole_words")
+
+
 def build_tiny_model(folder, model_type="gpt2", seed=0, **settings):
     """Save a two-layer model of any `transformers` architecture, and return its path."""
     import torch
     import transformers
 
+    _remember_whole_words()
     source, own = _KINDS.get(model_type, (SMOLLM, _GROUPED))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    tokenizer = _tokenizer(source)
     defaults = {
         "vocab_size": len(tokenizer),
         "hidden_size": 32,

@@ -74,6 +74,7 @@ def test_a_local_model_without_torch_says_what_to_install(core):
     assert ended.returncode == 2 and "`local` extra" in ended.stderr
 
 
-def test_help_imports_nothing_slow(core):
-    ended = core("optimize", "--help", absent=(*LOCAL_EXTRA, "numpy", "openai", "polars"))
+@pytest.mark.parametrize("arguments", ["optimize --help", "--version"])
+def test_help_and_the_version_import_nothing_slow(core, arguments):
+    ended = core(*arguments.split(), absent=(*LOCAL_EXTRA, "numpy", "openai", "polars"))
     assert ended.returncode == 0, ended.stderr

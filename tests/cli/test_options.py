@@ -63,3 +63,22 @@ def test_screening_is_said_to_be_gone(cli, reviews_file):
 def test_the_version(cli):
     assert promptshear.__version__ == version("promptshear")
     assert cli("--version") == (0, f"promptshear {version('promptshear')}\n", "")
+
+
+@pytest.mark.parametrize(
+    ("flag", "arguments"),
+    [
+        ("--model", "optimize a.csv --model a --model b"),
+        ("--seed", "optimize a.csv --seed=1 --model a --seed 2"),
+        ("--prompt", "evaluate a.csv --prompt a --prompt b"),
+        ("--format", "export run --format text --format python"),
+    ],
+)
+def test_a_flag_that_takes_one_value_is_not_given_twice(cli, flag, arguments):
+    ended = cli(*arguments.split())
+    assert ended.status == 2 and f"{flag} takes one value, but has 2" in ended.err
+
+
+def test_a_switch_may_be_repeated_and_a_value_may_look_like_a_flag(cli):
+    ended = cli("optimize", "absent.csv", "--json", "--json", "--stop", "--model", "--model", "a")
+    assert "absent.csv" in ended.err

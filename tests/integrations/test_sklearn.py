@@ -36,3 +36,19 @@ def test_probabilities_follow_the_classes_and_survive_pickling(tiny_causal):
 def test_the_label_is_never_a_feature():
     with pytest.raises(UsageError, match="as y is named"):
         PromptClassifier("none").fit(ROWS, ROWS.label)
+
+
+@pytest.mark.parametrize("flavour", ["plain", "vllm", "text"])
+def test_predict_proba_exists_only_where_it_works_and_features_are_counted(critic_server, flavour):
+    critic_server.flavour, rows = flavour, ROWS[:12]
+    options = {"base_url": critic_server.url}
+    classifier = PromptClassifier("fake", prompt=PROMPT, budget="1-candidates", options=options)
+    assert hasattr(classifier, "predict_proba") and not hasattr(classifier, "n_features_in_")
+    classifier.fit(rows[["text"]].assign(shop="a"), rows.label)
+    assert (classifier.n_features_in_, [*classifier.feature_names_in_]) == (2, ["text", "shop"])
+    if flavour == "text":
+        assert not hasattr(classifier, "predict_proba")
+        classifier.fit(list(rows.text), rows.label)
+        assert classifier.n_features_in_ == 1 and not hasattr(classifier, "feature_names_in_")
+    else:
+        assert classifier.predict_proba(rows.text).shape == (12, 2)

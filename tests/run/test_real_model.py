@@ -20,9 +20,9 @@ def test_a_search_improves_the_replies_and_reports_those_of_float32(tmp_path):
     result = promptshear.optimize(
         TWO_TEAMS[:100],
         SMOLLM,
-        test=TWO_TEAMS[100:180],
+        test=TWO_TEAMS[100:160],  # The fewest that are first scored in bfloat16.
         label="team",
-        budget="40k-tokens",
+        budget="25k-tokens",
         out=tmp_path / "run",
     )
     assert (result.answer, result.best.change.verdict) == ("reply", "better")

@@ -3,13 +3,26 @@
 import io
 import os
 import sys
-from typing import Annotated, NoReturn
+from collections import Counter
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 import promptshear
 from promptshear.cli import commands
 from promptshear.errors import PromptshearError, UsageError
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """The parser would keep only the last value of a flag that takes one."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                raise UsageError(f"{flag.opts[0]} takes one value, but has {count}. Give it once.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Give it labelled rows and a model; get a shorter, more accurate prompt, with held-out "
@@ -29,7 +42,7 @@ for command in (
     commands.explain,
     commands.export,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(asked: bool) -> None:

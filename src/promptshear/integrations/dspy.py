@@ -1,6 +1,7 @@
 """A DSPy optimizer that shortens a program's instructions."""
 
 import random
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from dspy import Example, Module
 from dspy.teleprompt import Teleprompter
+from dspy.utils.exceptions import AdapterParseError
 
 from promptshear.config.budget import Budget
 from promptshear.config.settings import Settings, method_settings
@@ -20,6 +22,7 @@ from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.search import search_and_select
 from promptshear.prepare.planning import Stages
 from promptshear.prompts.template import Prompt
+from promptshear.prompts.units import shorten
 from promptshear.search.problem import Costs, Limits, Problem
 from promptshear.search.registry import METHODS
 from promptshear.storage.store import Store
@@ -132,6 +135,9 @@ class PromptShear(Teleprompter):
             settings.tolerance,
             lambda _, ceiling: setattr(evaluator, "ceiling", ceiling),
         )
+        _report_failures(model.failures, evaluator.usage.calls)
+        if scores[best] == scores[problem.start] == 0:  # Where nothing works, no cut is proven.
+            best = problem.start
         return Shearing(
             before=problem.start.text,
             after=replace(model, program=model.with_instructions(best.text)).instructions,
@@ -140,3 +146,16 @@ class PromptShear(Teleprompter):
             examples=len(selecting or rows),
             calls=evaluator.usage.calls,
         )
+
+
+def _report_failures(failures: Sequence[Exception], calls: int) -> None:
+    if not failures:
+        return
+    last = failures[-1]
+    if len(failures) == calls and not any(isinstance(f, AdapterParseError) for f in failures):
+        raise last  # The program or the metric is broken, and its traceback shows where.
+    reason = f"{type(last).__name__}: {shorten(' '.join(str(last).split()), 200)}"
+    warnings.warn(
+        f"{len(failures):,} of {calls:,} calls failed, and scored 0. The last: {reason}",
+        stacklevel=4,
+    )

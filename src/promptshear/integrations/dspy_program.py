@@ -5,12 +5,12 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from dspy import Example, Module
-from dspy.utils.exceptions import AdapterParseError
+from dspy.utils.exceptions import LMError, LMInvalidRequestError
 
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
@@ -60,6 +60,7 @@ class ProgramModel:
     examples: Sequence[Example]
     metric: Callable[..., Any]
     threads: int
+    failures: list[Exception] = field(default_factory=list)
 
     @property
     def info(self) -> ModelInfo:
@@ -100,12 +101,15 @@ class ProgramModel:
         return _Batch(cost, cost, lambda: dispatch(ask, range(len(queries)), self.threads))
 
     def _score(self, instructions: str, example: Example) -> float:
-        """A reply that DSPy cannot parse is a wrong answer. Any other failure is raised."""
+        """A failure on one example scores 0. An outage says nothing of a prompt, so is raised."""
         try:
             prediction = self.with_instructions(instructions)(**example.inputs())
-        except AdapterParseError:
+            score = self.metric(example, prediction)
+        except Exception as error:
+            if isinstance(error, LMError) and not isinstance(error, LMInvalidRequestError):
+                raise
+            self.failures.append(error)
             return 0.0
-        score = self.metric(example, prediction)
         if not hasattr(score, "__float__") or not math.isfinite(score):
             raise UsageError(f"The metric returned {score!r}. Make it return a number or a bool.")
         return float(score)

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -85,6 +86,10 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
                 out = mkdtemp(prefix="fit-", dir=self.runs)
             result = api.optimize(rows, self.model, out=out, label=label, **options)
         self.result_, self.classes_ = result, classes
+        self.n_features_in_ = len(table.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(X.columns, object)
         self.prompt_ = result.entry(self.use).prompt
         self._names, self._commonest = names, int(np.bincount(numbers).argmax())
         self.__dict__.pop("_pipeline", None)
@@ -101,6 +106,12 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         numbers = {None: self._commonest} | {name: n for n, name in enumerate(self._names)}
         return np.asarray(self.classes_[[numbers[output] for output in outputs]])
 
+    def _may_give_probabilities(self) -> bool:
+        """Whether a server gives any is found out by `fit`."""
+        dialect = hasattr(self, "result_") and self.result_.model.dialect
+        return not dialect or dialect.route != "text"
+
+    @available_if(_may_give_probabilities)
     def predict_proba(self, X: Any) -> NDArray[np.floating]:
         rows = self._rows(X)
         probabilities = self._pipeline.probabilities(rows, self._outcomes(rows))

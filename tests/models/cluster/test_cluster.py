@@ -1,5 +1,6 @@
 """Real Ray: a cluster of two nodes on loopback, and the one that a run starts for itself."""
 
+import logging
 import os
 import select
 import shutil
@@ -22,6 +23,7 @@ from ray.cluster_utils import Cluster
 import promptshear
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.base import Complete, Query
+from promptshear.models.cluster import pool as pool_module
 from promptshear.models.cluster.joining import join, private_nodes, share_of_each
 from promptshear.models.cluster.model import ClusterModel
 from promptshear.models.cluster.pool import Pool
@@ -70,26 +72,59 @@ def test_a_run_starts_private_workers_and_finds_what_one_process_does(tiny_causa
 class TestTwoNodes:
     @pytest.fixture(scope="class")
     @staticmethod
-    def address():
+    def cluster():
+        head = {"include_dashboard": False, "num_cpus": 0}
         with patch.dict(os.environ), private_nodes():
-            cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
+            cluster = Cluster(initialize_head=True, head_node_args=head)
             try:
-                cluster.add_node()
                 join(cluster.address)
-                yield cluster.address
+                yield cluster
             finally:
                 ray.shutdown()
                 cluster.shutdown()
 
-    def test_more_workers_than_cores_are_refused(self, address):
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def grown(cluster):
+        """It starts with no cores, and gains a node for each of a pool's first two warnings."""
+        said = []
+
+        def grow(text, *values):
+            said.append(text % values)
+            if len(said) <= 2:
+                cluster.add_node()
+
+        logger = logging.getLogger(pool_module.__name__)
+        with patch.object(pool_module, "QUIET_SECONDS", 0.5), patch.object(logger, "warning", grow):
+            pool = Pool(2, cluster.address)
+            assert pool.actors
+        return pool, said
+
+    @pytest.fixture
+    def address(self, cluster, grown):
+        return cluster.address
+
+    def test_a_cluster_that_is_scaled_to_zero_is_waited_for_aloud(self, grown):
+        pool, said = grown
+        assert len(pool.actors) == 2 and said[0].startswith("Waiting for Ray to start a node")
+
+    def test_a_cluster_that_stays_busy_stops_the_run(self, address, monkeypatch, caplog):
+        monkeypatch.setattr(pool_module, "QUIET_SECONDS", 0.1)
+        monkeypatch.setattr(pool_module, "MOST_WAIT_SECONDS", 0.2)
+        with pytest.raises(RunStoppedError, match="did not start 3 workers"):
+            assert Pool(3, address).actors
+        assert "Waiting for Ray to start 3 workers" in caplog.text
+
+    def test_more_workers_than_cores_are_refused_unless_the_cluster_may_grow(self, address):
+        assert share_of_each(3, may_grow=True) == {"num_cpus": 1, "num_gpus": 0}
         assert share_of_each(2) == {"num_cpus": 1, "num_gpus": 0}
         with pytest.raises(UsageError, match="room for 2"):
             share_of_each(3)
 
     def test_answers_match_one_process_until_the_last_worker_is_killed(
-        self, address, tiny_chat, tiny_masked
+        self, grown, tiny_chat, tiny_masked
     ):
-        pool = Pool(2, address)
+        pool, _ = grown
         nodes = {in_actor(a, lambda: ray.get_runtime_context().get_node_id()) for a in pool.actors}
         assert len(nodes) == 2
 

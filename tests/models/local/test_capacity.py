@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from promptshear.models.base import Complete, Query, ScoreLabels
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Complete, Query, ScoreLabels, Usage
+from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.engine.capacity import Capacity
 from tests.models.local.plain import chat, deliver, engine, pairs
 
@@ -50,3 +52,22 @@ def test_a_card_gets_passes_that_suit_its_free_memory(monkeypatch, free_gb, toke
     capacity = Capacity.of(torch.device("cuda"), width=4096)
     assert capacity.tokens == tokens
     assert capacity.key_bytes == free_gb * 2**30 // 3
+
+
+@pytest.mark.parametrize(
+    ("message", "said"),
+    [
+        ("CUDA error: out of memory", "ran out of memory"),
+        ("MPS backend out of memory (MPS allocated: 9 GB)", "ran out of memory"),
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate", "ran out of memory"),
+        ("CUDA error: an illegal memory access was encountered", "GPU failed.*illegal memory"),
+        ("CUDA error: uncorrectable ECC error encountered\nin memory", "GPU failed.*ECC"),
+        ("more than one element refers to a single memory location", None),
+    ],
+)
+def test_only_a_lack_of_memory_is_called_one(message, said):
+    def fail():
+        raise RuntimeError(message)
+
+    with pytest.raises(RunStoppedError if said else RuntimeError, match=said or message):
+        list(LocalBatch(Usage(), fail).run())

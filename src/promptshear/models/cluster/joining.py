@@ -63,8 +63,11 @@ def private_nodes() -> Iterator[None]:
         os.environ.update(before)
 
 
-def share_of_each(workers: int) -> dict[str, int]:
-    """One GPU if the cluster has any, and as many cores as let all the workers fit."""
+def share_of_each(workers: int, may_grow: bool = False) -> dict[str, int]:
+    """One GPU if the cluster has any, and as many cores as let all the workers fit.
+
+    An autoscaler adds nodes only for work that waits, so a cluster that `may_grow` is not refused.
+    """
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     gpus = int(any(node.get("GPU") for node in nodes))
     sizes = [(int(n.get("CPU", 0)), int(n.get("GPU", 0)) if gpus else workers) for n in nodes]
@@ -72,6 +75,8 @@ def share_of_each(workers: int) -> dict[str, int]:
     for cores in range(max(cores for cores, _ in sizes), 0, -1):
         if (room := sum(min(own // cores, most) for own, most in sizes)) >= workers:
             return {"num_cpus": cores, "num_gpus": gpus}
+    if may_grow:
+        return {"num_cpus": 1, "num_gpus": gpus}
     raise UsageError(
         f"Each worker needs {'a GPU' if gpus else 'a core'}, and Ray has room for {room}. Lower "
         "--workers, or name a larger cluster with --ray-address."

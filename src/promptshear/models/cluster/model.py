@@ -19,6 +19,9 @@ class ClusterModel(LocalModel):
         super().__init__(checkpoint, precision, chat_template=chat_template)
         self._pool = pool
 
+    def find_fast_length(self) -> int | None:
+        return self._pool.find_fast_length(self.info)
+
     def prepare(self, queries: Sequence[Query]) -> LocalBatch:
         counts: list[TokenCount] = []
 

@@ -1,57 +1,97 @@
 """A run's actors, and the redoing of what a lost one leaves."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import ray
 
 from promptshear.errors import PromptshearError, RunStoppedError
+from promptshear.messages import counted
 from promptshear.models.base import ModelInfo, Query, TokenCount, Value
 from promptshear.models.cluster.joining import join, share_of_each
 from promptshear.models.cluster.sharding import shard
 from promptshear.models.cluster.worker import Worker
+
+QUIET_SECONDS = 30
+MOST_WAIT_SECONDS = 900  # An autoscaler takes minutes to start a node.
 
 
 class Pool:
     def __init__(self, size: int, address: str | None) -> None:
         self._size = size
         self._address = address
+        self._last_loss = ""
 
     @cached_property
     def actors(self) -> list[Any]:
         """Started on first use, and ended by Ray when the pool is dropped."""
         join(self._address)
-        share = share_of_each(self._size)
+        if not ray.cluster_resources().get("CPU"):
+            # Scaled to zero. The first node shows whether the workers will have GPUs.
+            _wait_for([ray.remote(num_cpus=1)(lambda: None).remote()], "a node")
+        share = share_of_each(self._size, may_grow=self._address is not None)
         actor = ray.remote(Worker).options(scheduling_strategy="SPREAD", **share)
-        return [actor.remote(share["num_cpus"]) for _ in range(self._size)]
+        actors = [actor.remote(share["num_cpus"]) for _ in range(self._size)]
+        try:
+            _wait_for([a.__ray_ready__.remote() for a in actors], counted(self._size, "worker"))
+        except BaseException:  # A kept traceback would keep their places in the cluster.
+            for own in actors:
+                ray.kill(own)
+            raise
+        return actors
+
+    def find_fast_length(self, info: ModelInfo) -> int | None:
+        while True:
+            calls = [actor.find_fast_length.remote(info) for actor in self._living()]
+            if found := dict(self._results(calls)):
+                return min((n for n in found.values() if n is not None), default=None)
 
     def answer(
         self, info: ModelInfo, queries: Sequence[Query]
     ) -> tuple[dict[int, Value], dict[int, TokenCount]]:
         values: dict[int, Value] = {}
         counts: dict[int, TokenCount] = {}
-        lost = ""
         while left := [place for place in range(len(queries)) if place not in values]:
-            if not self.actors:
-                raise RunStoppedError(f"Every worker has stopped. The last: {lost}")
-            cut = shard([queries[place] for place in left], len(self.actors), not info.masked)
+            cut = shard([queries[place] for place in left], len(self._living()), not info.masked)
             shards = [[left[index] for index in own] for own in cut]
             calls = [
-                (actor, actor.answer.remote(info, [queries[p] for p in places]))
+                actor.answer.remote(info, [queries[p] for p in places])
                 for actor, places in zip(self.actors, shards, strict=False)
             ]
-            for (actor, call), places in zip(calls, shards, strict=True):
-                try:
-                    delivery = ray.get(call)
-                except ray.exceptions.RayTaskError as error:
-                    if isinstance(error.cause, PromptshearError):
-                        raise error.cause from None
-                    raise
-                except ray.exceptions.RayError as error:
-                    self.actors.remove(actor)
-                    lost = str(error).splitlines()[0]
-                else:
-                    values |= {places[index]: value for index, value in delivery.values.items()}
-                    counts |= {places[index]: count for index, count in delivery.counts.items()}
+            for number, delivery in self._results(calls):
+                places = shards[number]
+                values |= {places[index]: value for index, value in delivery.values.items()}
+                counts |= {places[index]: count for index, count in delivery.counts.items()}
         return values, counts
+
+    def _living(self) -> list[Any]:
+        if not self.actors:
+            raise RunStoppedError(f"Every worker has stopped. The last: {self._last_loss}")
+        return self.actors
+
+    def _results(self, calls: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Of one call to each actor in turn, numbered. A lost actor gives none, and is dropped."""
+        for number, (actor, call) in enumerate(zip(list(self.actors), calls, strict=False)):
+            try:
+                yield number, ray.get(call)
+            except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, PromptshearError):
+                    raise error.cause from None
+                raise
+            except ray.exceptions.RayError as error:
+                self.actors.remove(actor)
+                self._last_loss = str(error).splitlines()[0]
+
+
+def _wait_for(calls: list[Any], what: str) -> None:
+    """Ray holds work back, in silence and for ever, until the cluster has room for it."""
+    advice = "`ray status` shows whether the cluster is busy or growing. If not, lower --workers."
+    for _ in range(round(MOST_WAIT_SECONDS / QUIET_SECONDS)):
+        if not ray.wait(calls, num_returns=len(calls), timeout=QUIET_SECONDS)[1]:
+            return
+        logging.getLogger(__name__).warning("Waiting for Ray to start %s. %s", what, advice)
+    raise RunStoppedError(
+        f"Ray did not start {what} in {MOST_WAIT_SECONDS / 60:.0f} minutes. {advice}"
+    )

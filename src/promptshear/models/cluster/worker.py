@@ -19,6 +19,13 @@ class Worker:
         self._model: LocalModel | None = None
 
     def answer(self, info: ModelInfo, queries: Sequence[Query]) -> Delivery:
+        [delivery] = self._opened(info).prepare(queries).run()
+        return delivery
+
+    def find_fast_length(self, info: ModelInfo) -> int | None:
+        return self._opened(info).find_fast_length()
+
+    def _opened(self, info: ModelInfo) -> LocalModel:
         if self._model is None or self._model.info.identity != info.identity:
             precision = cast(Precision, info.precision)
             self._model = LocalModel(Checkpoint.find(info.name), precision, chat_template=info.chat)
@@ -26,5 +33,4 @@ class Worker:
             raise UsageError(
                 f"A worker has another version of {info.name}. Give every node the same files."
             )
-        [delivery] = self._model.prepare(queries).run()
-        return delivery
+        return self._model

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Message
+from promptshear.models.chat_models import ChatTemplate
 from promptshear.models.local.engine.prefix_tree import Ints
 from promptshear.models.local.prefix_tokenizer import LEAST_CHARACTERS, encode_alike
 from promptshear.prompts.template import Span
@@ -26,6 +27,7 @@ class Encoder:
         self.tokenizer = tokenizer
         self.chat = chat
         self.masked = masked
+        self._template = ChatTemplate(tokenizer)
         self._start_token = tokenizer.bos_token_id
         self._backend: Tokenizer = tokenizer.backend_tokenizer
         self._backend.no_truncation()
@@ -46,6 +48,10 @@ class Encoder:
             return "Be brief." in self.render(chat)
         except UsageError:
             return False
+
+    @property
+    def end_of_turn(self) -> str | None:
+        return self._template.end_of_turn if self.chat else None
 
     def ids(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
@@ -127,15 +133,12 @@ class Encoder:
     def _through_template(self, chat: Chat, texts: list[str]) -> str:
         messages = [message.as_json(text) for message, text in zip(chat, texts, strict=True)]
         try:
-            rendered: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
+            return self._template.render(messages)
         except TemplateError as error:
             raise UsageError(
                 f"The model's chat template refused the messages ({error}). Put the whole prompt "
                 "in --prompt, or use --no-chat-template."
             ) from error
-        return rendered
 
     def _mask(self, before: str) -> str:
         if not self.masked:

@@ -1,6 +1,7 @@
 """Fetch a model's files, and say plainly why when that fails."""
 
 import copy
+import gc
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +14,15 @@ import torch
 import transformers
 from huggingface_hub import constants as hub_constants
 from safetensors import SafetensorError
-from transformers.models.auto.modeling_auto import (
-    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
-)
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import cached_file
 
 from promptshear.errors import UsageError
+from promptshear.models.chat_models import load_tokenizer, writer_class
+from promptshear.models.local.engine.capacity import is_out_of_memory
 
 _NO_DEVICE = torch.device("meta")  # Where offloaded weights appear to be.
+_WEIGHTS_SHARE = 0.9  # Of each GPU's free memory. The rest is for the passes.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Checkpoint:
             folder = Path(found).parent
             # Code that ships with a model is never run.
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            tokenizer = load_tokenizer(name, config)
         _check_usable(name, config, tokenizer)
         revision = _fingerprint(folder) if Path(name).is_dir() else folder.name
         return cls(name, config, tokenizer, revision)
@@ -65,19 +66,34 @@ class Checkpoint:
         return positions if positions and positions > 0 else None
 
     def load(self, dtype: torch.dtype, device: torch.device) -> Any:
-        kind = (
-            transformers.AutoModelForMaskedLM if self.masked else transformers.AutoModelForCausalLM
-        )
-        with _explained(self.name):
+        kind = transformers.AutoModelForMaskedLM if self.masked else writer_class(self.config)
+        spread = spread_over_gpus(device)
+        with self._quantization_explained(), _explained(self.name):
             model, report = kind.from_pretrained(
-                self.name, dtype=dtype, trust_remote_code=False, output_loading_info=True
+                self.name, dtype=dtype, trust_remote_code=False, output_loading_info=True, **spread
             )
         if missing := sorted(report["missing_keys"]):
             raise UsageError(
                 f"{self.name} has no weights for {missing[0]}, so its answers would be random. "
                 "Choose a model that was saved with its language-modelling head."
             )
-        return model.to(device).eval().requires_grad_(False)
+        if any(parameter.device == _NO_DEVICE for parameter in model.parameters()):
+            raise MemoryError("The weights do not fit in all the GPUs together.")
+        return (model if spread else model.to(device)).eval().requires_grad_(False)
+
+    @contextmanager
+    def _quantization_explained(self) -> Iterator[None]:
+        """Each method needs packages of its own, and some need a GPU."""
+        try:
+            yield
+        except (ImportError, RuntimeError) as error:
+            if not hasattr(self.config, "quantization_config") or is_out_of_memory(error):
+                raise
+            raise UsageError(
+                f"{self.name} is quantized, and cannot be loaded here: {str(error).strip()}\n"
+                "Install what it needs, choose the unquantized model, or serve it and give "
+                "--base-url."
+            ) from error
 
 
 @dataclass(frozen=True)
@@ -102,9 +118,7 @@ class LoadedCheckpoint(Checkpoint):
             if not model.name_or_path:
                 raise UsageError("The model has no name to find its tokenizer by. Pass tokenizer=.")
             with _explained(f"{name}'s tokenizer (pass it as tokenizer=)"):
-                tokenizer = transformers.AutoTokenizer.from_pretrained(
-                    name, trust_remote_code=False
-                )
+                tokenizer = load_tokenizer(name, model.config)
         config, tokenizer = copy.deepcopy(model.config), copy.deepcopy(tokenizer)
         config.dtype = model.dtype  # Casting a model leaves its configuration behind.
         _check_usable(name, config, tokenizer)
@@ -127,9 +141,19 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def spread_over_gpus(device: torch.device) -> dict[str, Any]:
+    """Options that fill the GPUs in turn, so that a model which fits the first stays on it."""
+    if device.type != "cuda" or (count := torch.cuda.device_count()) < 2:
+        return {}
+    gc.collect()  # Memory that an earlier copy of the weights held must count as free.
+    torch.cuda.empty_cache()
+    room = {gpu: int(_WEIGHTS_SHARE * torch.cuda.mem_get_info(gpu)[0]) for gpu in range(count)}
+    return {"device_map": "sequential", "max_memory": room}
+
+
 def _check_usable(name: str, config: Any, tokenizer: Any) -> None:
-    known = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.keys() | MODEL_FOR_MASKED_LM_MAPPING_NAMES.keys()
-    if config.is_encoder_decoder or config.model_type not in known:
+    known = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES or writer_class(config)
+    if config.is_encoder_decoder or not known:
         raise UsageError(
             f"{name} is a {config.model_type} model. Choose a causal or masked language model."
         )

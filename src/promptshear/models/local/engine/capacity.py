@@ -1,8 +1,13 @@
 """How much work goes into one pass: what the device has room for, and less if it runs out."""
 
+import re
 from dataclasses import astuple, dataclass
 
+import numpy as np
 import torch
+
+from promptshear.errors import RunStoppedError
+from promptshear.models.local.engine.prefix_tree import PrefixTree
 
 _CPU_TOKENS = 384  # What stays in a core's cache.
 _OTHER_TOKENS = 2048
@@ -12,6 +17,11 @@ _SCRATCH_WIDTHS = 256  # Bytes that a token needs in passing, for each unit of t
 _CPU_REPLIES, _CUDA_REPLIES = 112, 1024
 _KEY_BYTES = 3 * 2**30  # Each batch lasts as long as its longest reply, so few batches are best.
 _LOGITS = 2**25
+# Only CUDA's own allocator has an exception class for this.
+_NO_MEMORY = re.compile(
+    r"out of memory|(can't|cannot|failed to) allocate|not enough memory|ALLOC_FAILED|bad_alloc",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -35,3 +45,28 @@ class Capacity:
         if self.tokens <= _LEAST_TOKENS:
             return None
         return Capacity(*(max(1, size // 2) for size in astuple(self)))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Not every error that mentions memory is, such as CUDA's illegal memory access."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(
+        _NO_MEMORY.search(str(error))
+    )
+
+
+def raise_unless_out_of_memory(error: Exception) -> None:
+    if is_out_of_memory(error):
+        return
+    if not re.match("CUDA|cuDNN|HIP", str(error)):
+        raise error
+    raise RunStoppedError(
+        f"The GPU failed: {str(error).splitlines()[0]}. Try again in a new process. If it "
+        "recurs, check the driver, or try --dtype float32."
+    ) from error
+
+
+def computed_tokens(tree: PrefixTree, fast_length: int | None) -> int:
+    """The plain path shares nothing: it runs each path from a root to a leaf in full."""
+    if fast_length is None or tree.longest <= fast_length:
+        return len(tree)
+    return int((tree.depths[tree.ends == np.arange(1, len(tree) + 1)] + 1).sum())
