@@ -27,3 +27,10 @@ def pytest_collection_modifyitems(items):
 def own_state(tmp_path_factory, monkeypatch):
     """Keep the list of trusted runs out of the developer's home."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def collected():
+    """Full collections are rare here, and models and sockets must not pile up."""
+    yield
+    gc.collect()

@@ -10,6 +10,7 @@ from typing import Any
 Messages = list[dict[str, Any]]
 
 _TODAY = datetime(2025, 1, 1)  # For templates that hold the date, or scores would change overnight.
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OPEN_REASONING = re.compile(r"<((?:\w+:)?(?:think|thinking|thought|reasoning))>(\s*)\Z")
 _SAMPLE = [{"role": "user", "content": "Ping"}, {"role": "assistant", "content": "Pong"}]
 
@@ -42,6 +43,14 @@ class ChatTemplate:
         """Some multimodal templates drop any content that is not a list of typed parts."""
         return "Ping" not in self._sample(1, False) and "Ping" in self._sample(1, True)
 
+    @cached_property
+    def _with_fixed_date(self) -> str | None:
+        """The source is edited, since `transformers` lets no function of ours into a template."""
+        source, calls = _DATE_CALL.subn(
+            lambda call: repr(_TODAY.strftime(call[2])), self._tokenizer.get_chat_template()
+        )
+        return source if calls else None
+
     def _sample(self, turns: int, in_parts: bool) -> str:
         try:
             return self._apply(_SAMPLE[:turns], in_parts, generation_prompt=turns == 1)
@@ -56,7 +65,7 @@ class ChatTemplate:
             tokenize=False,
             add_generation_prompt=generation_prompt,
             enable_thinking=False,
-            strftime_now=lambda pattern: _TODAY.strftime(pattern),
+            chat_template=self._with_fixed_date,
         )
         return text
 
