@@ -12,7 +12,7 @@ import pytest
 import promptshear
 from promptshear.api import export
 from promptshear.exports import standalone
-from promptshear.models import matching
+from promptshear.models import chat_models, matching
 from promptshear.models.server import first_tokens
 from promptshear.storage.folder import write_result
 from tests.exports.conversations import CONVERSATION, QUOTES, with_history
@@ -50,7 +50,7 @@ def assert_same(result, use=None, *, probabilities=True):
 
 def test_the_copied_modules_can_share_one_namespace():
     seen = {"CONFIG": None, "exported": None, "predict": None, "probabilities": None}
-    for module in (matching, first_tokens, standalone):
+    for module in (matching, chat_models, first_tokens, standalone):
         for name, value in vars(module).items():
             assert name.startswith("__") or seen.setdefault(name, value) is value, name
         assert "from __future__" not in inspect.getsource(module)

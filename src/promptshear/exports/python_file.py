@@ -7,7 +7,7 @@ from typing import Any
 
 from promptshear.exports import standalone
 from promptshear.exports.export_spec import ExportSpec
-from promptshear.models import matching
+from promptshear.models import chat_models, matching
 from promptshear.models.local import tool_calls
 from promptshear.models.server import first_tokens
 from promptshear.models.server.keys import is_openai
@@ -26,8 +26,8 @@ def python_file(spec: ExportSpec) -> str:
     config, dialect = _config(spec), spec.result.model.dialect
     scored = config["labels"] and not (dialect and dialect.route == "text")
     functions = ["predict", "probabilities"] if scored else ["predict"]
-    modules = [rendering] * spec.has_code + [matching, first_tokens if dialect else tool_calls]
-    modules.append(standalone)
+    backend = [first_tokens] if dialect else [chat_models, tool_calls]
+    modules = [*[rendering] * spec.has_code, matching, *backend, standalone]
     pieces = [
         _HEADING.format(
             packages=("openai" + " and jinja2" * spec.has_code)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
+from promptshear.models.chat_models import ChatTemplate, load_tokenizer, writer_class
 from promptshear.models.local.tool_calls import with_tool_calls
 from promptshear.models.matching import match_label, tool_call_line, without_reasoning
 from promptshear.models.server.first_tokens import spelled, top_list_scores
@@ -180,8 +181,11 @@ class _Transformer:
         import transformers as hf
 
         self.config, self.chat, self.masked = config, config["chat"], config["masked"]
-        self.tokenizer = hf.AutoTokenizer.from_pretrained(config["model"])
-        kind = hf.AutoModelForMaskedLM if self.masked else hf.AutoModelForCausalLM
+        architecture = hf.AutoConfig.from_pretrained(config["model"])
+        self.tokenizer = load_tokenizer(config["model"], architecture)
+        self.template = ChatTemplate(self.tokenizer, self.config["tools"])
+        self.end_of_turn = self.template.end_of_turn if self.chat else None
+        kind = hf.AutoModelForMaskedLM if self.masked else writer_class(architecture)
         device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         self.model = kind.from_pretrained(config["model"], dtype=config["dtype"])
         self.model.to(device).requires_grad_(False)
@@ -189,6 +193,7 @@ class _Transformer:
         if not self.masked:  # The run used none of the model's own sampling or penalties.
             saved = self.model.generation_config.eos_token_id
             ends = [self.tokenizer.eos_token_id, *(saved if isinstance(saved, list) else [saved])]
+            ends += self._ids(self.end_of_turn or "")[-1:]
             self.ends = [end for end in ends if end is not None]
             self.model.generation_config = hf.GenerationConfig(eos_token_id=self.ends)
         added = self.tokenizer.added_tokens_decoder
@@ -239,7 +244,7 @@ class _Transformer:
     ) -> tuple[int, list[list[int]]]:
         """How many of the ending's tokens merge into a label, and each label's and word's own."""
         if any(one != other and other.startswith(one) for one in labels for other in labels):
-            end = "." if self.masked else self.tokenizer.eos_token if self.chat else "\n"
+            end = "." if self.masked else self.end_of_turn or "\n"
             labels = [label + end for label in labels]
         before, joined = self._ids(ending), [self._ids(ending + space + label) for label in labels]
         kept = max(n for n in range(len(before) + 1) if all(j[:n] == before[:n] for j in joined))
@@ -250,10 +255,7 @@ class _Transformer:
         mask = self.tokenizer.mask_token if self.masked else ""
         chat = _chat(self.config, row, fill, mask)
         if self.chat:
-            begun = chat[-1]["role"] == "assistant" and bool(chat[-1]["content"])
-            options = {"tokenize": False, "enable_thinking": False}
-            options |= {"add_generation_prompt": not begun, "continue_final_message": begun}
-            return self.tokenizer.apply_chat_template(chat, self.config["tools"] or None, **options)
+            return self.template.render(chat)
         has_mask = mask in _joined(_chat(self.config, row, lambda _: "", mask))
         return _joined(chat) if has_mask else _with_mask(_joined(chat), mask)
 

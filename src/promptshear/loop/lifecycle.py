@@ -11,6 +11,7 @@ from promptshear.errors import PromptshearError, UsageError
 from promptshear.loop.holdout import UnpaidTestError
 from promptshear.loop.phase import Phase
 from promptshear.prepare.backends import price_notes
+from promptshear.prepare.fast_path import with_fast_length
 from promptshear.prepare.job import Job
 from promptshear.prepare.planning import Planner
 from promptshear.prepare.probing import probed
@@ -30,7 +31,7 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
     budget = Planner(prepared).budget(spec.settings.budget, callback)
     if prepared.servers:
         callback.note("Probing what the server returns.")
-    job = probed(prepared, budget if spec.settings.budget else None)
+    job = with_fast_length(probed(prepared, budget if spec.settings.budget else None), callback)
     if job.spec.rows.counts != spec.rows.counts:
         callback.note(str(job.spec.rows.counts))
     budget = Planner(job).after_probe(budget, spec.settings.budget, callback)

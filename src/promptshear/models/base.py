@@ -224,11 +224,12 @@ class ModelInfo:
     width: int = 0  # Of a hidden state.
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
     tools: Sequence[dict[str, Any]] = ()  # A local model's. A server's are request options.
+    fast_length: int | None = None  # Longer inputs share no prefix.
 
     @property
     def shares_prefixes(self) -> bool:
         """False where every row pays for the whole prompt."""
-        return not (self.billed or self.masked)
+        return not (self.billed or self.masked or self.fast_length == 0)
 
 
 class Model(Protocol):

@@ -4,6 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from promptshear.config.settings import method_settings
 from promptshear.data.table import Row
@@ -40,6 +41,9 @@ class Job:
                     f"The model {backend.search.info.name} has changed since the run began, so "
                     "the stored scores no longer hold. Restore it, or start a new run."
                 )
+        if spec.fast_length is not None:
+            model: Any = backends["target"].search
+            model.info = replace(model.info, fast_length=spec.fast_length)
         return cls(spec, backends)
 
     @property

@@ -22,6 +22,7 @@ def test_running_out_of_memory_names_the_fix_and_breaks_nothing(tiny_causal, mon
     model = engine(tiny_causal)
     monkeypatch.setattr(network_module, "thread_count", lambda _: workers)
     monkeypatch.setattr(model.network, "capacity", replace(model.network.capacity, tokens=32))
+    model.forget()
     before = probabilities(model, pairs(), LABELS)
     second_layer = model.network.model.base_model.h[1]
     with (
@@ -34,6 +35,7 @@ def test_running_out_of_memory_names_the_fix_and_breaks_nothing(tiny_causal, mon
 
 def test_a_released_model_loads_again(tiny_causal):
     model = engine(tiny_causal)
+    model.forget()
     before, network = probabilities(model, pairs(), LABELS), model.network
     model.release()
     assert (probabilities(model, pairs(), LABELS) == before).all()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from promptshear.errors import RunStoppedError
 from promptshear.models.base import Delivery, TokenCount, Usage, Value
+from promptshear.models.local.engine.capacity import raise_unless_out_of_memory
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class LocalBatch:
         try:
             return self.compute()
         except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
-                raise
+            raise_unless_out_of_memory(error)
             return None
 
     def _with_output(self, tokens: int) -> Usage:

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Message
+from promptshear.models.chat_models import ChatTemplate
 from promptshear.models.local.engine.prefix_tree import Ints
 from promptshear.models.local.prefix_tokenizer import LEAST_CHARACTERS, encode_alike
 from promptshear.prompts.template import Span
@@ -25,10 +26,10 @@ class Encoder:
     def __init__(
         self, tokenizer: Any, *, chat: bool, masked: bool, tools: Sequence[Any] = ()
     ) -> None:
-        self.tools = list(tools)
         self.tokenizer = tokenizer
         self.chat = chat
         self.masked = masked
+        self._template = ChatTemplate(tokenizer, tools)
         self._start_token = tokenizer.bos_token_id
         self._backend: Tokenizer = tokenizer.backend_tokenizer
         self._backend.no_truncation()
@@ -49,6 +50,10 @@ class Encoder:
             return "Be brief." in self.render(chat)
         except UsageError:
             return False
+
+    @property
+    def end_of_turn(self) -> str | None:
+        return self._template.end_of_turn if self.chat else None
 
     def ids(self, text: str) -> list[int]:
         return self._backend.encode(text, add_special_tokens=False).ids
@@ -129,18 +134,13 @@ class Encoder:
 
     def _through_template(self, chat: Chat, texts: list[str]) -> str:
         messages = [message.as_json(text) for message, text in zip(chat, texts, strict=True)]
-        begun = chat[-1].role == "assistant" and bool(texts[-1])  # The model continues a prefill.
-        ending = {"add_generation_prompt": not begun, "continue_final_message": begun}
         try:
-            rendered: str = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, enable_thinking=False, tools=self.tools or None, **ending
-            )
+            return self._template.render(messages)
         except TemplateError as error:
             raise UsageError(
                 f"The model's chat template refused the messages ({error}). Put the whole prompt "
                 "in --prompt, or use --no-chat-template."
             ) from error
-        return rendered
 
     def _mask(self, before: str) -> str:
         if not self.masked:

@@ -32,9 +32,11 @@ from promptshear.models.local.decoding.batches import decode
 from promptshear.models.local.decoding.label_scores import LabelWatch
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.encoding import Encoder
+from promptshear.models.local.engine.capacity import computed_tokens
+from promptshear.models.local.engine.checks import load_network
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.models.local.engine.network import Network
-from promptshear.models.local.engine.prefix_tree import Ints, merge
+from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, merge
 from promptshear.models.local.loading import Checkpoint, best_device
 from promptshear.models.local.scoring.hidden_states import mean_states
 from promptshear.models.local.scoring.label_tokens import LabelTokenizer
@@ -97,7 +99,18 @@ class LocalModel:
     def network(self) -> Network:
         """Loaded on first use, so that mistakes in the request are reported before the wait."""
         transformers.logging.disable_progress_bar()
-        return Network(self._checkpoint, getattr(torch, self.info.precision), self._device)
+        network = load_network(self._checkpoint, getattr(torch, self.info.precision), self._device)
+        if end := self.encoder.end_of_turn:
+            network.end_tokens.update(self.encoder.ids(end)[-1:])
+        return network
+
+    def find_fast_length(self) -> int | None:
+        """Loads the weights, as a batch, which explains a lack of memory."""
+        list(LocalBatch(Usage(), lambda: [np.array(self.network.fast_length)]).run())
+        return None if self.network.fast_length == np.inf else int(self.network.fast_length)
+
+    def _price(self, tree: PrefixTree) -> int:
+        return computed_tokens(tree, self.info.fast_length)
 
     def release(self) -> None:
         """Free the weights; they load again if needed."""
@@ -139,11 +152,11 @@ class LocalModel:
                 plan = self._plan(chats, cast(list[ScoreLabels], questions))
                 counts = [TokenCount(len(path), 0) for path in plan.paths]
                 return LocalBatch(
-                    Usage(len(plan.tree)), lambda: plan.scores(self.network), lambda: counts
+                    Usage(self._price(plan.tree)), lambda: plan.scores(self.network), lambda: counts
                 )
             case LikelyWords(count):
                 plan = self._plan(chats, [ScoreLabels(("a",))] * len(chats))
-                return LocalBatch(Usage(len(plan.tree)), lambda: self._likely(plan, count))
+                return LocalBatch(Usage(self._price(plan.tree)), lambda: self._likely(plan, count))
             case Attribute():
                 return self._prepare_attribution(cast(list[Attribute], questions))
         raise UsageError(f"{self.info.name} cannot write text. Choose a causal model.")
@@ -194,7 +207,7 @@ class LocalModel:
 
         most = sum(sequence.limit for sequence in sequences)
         return LocalBatch(
-            Usage(len(tree) + most, most),
+            Usage(self._price(tree) + most, most),
             compute,
             lambda: [TokenCount(len(own.context), len(own.written)) for own in sequences],
             likely_output=sum(
@@ -208,7 +221,9 @@ class LocalModel:
         ]
         plan = replace(self._plan(chats, labels), needs_normaliser=True)
         counts = np.bincount(plan.owners)[:, None]
-        return LocalBatch(Usage(len(plan.tree)), lambda: list(plan.scores(self.network) / counts))
+        return LocalBatch(
+            Usage(self._price(plan.tree)), lambda: list(plan.scores(self.network) / counts)
+        )
 
     def _prepare_states(self, questions: Sequence[MeanState]) -> LocalBatch:
         chats = [chat for question in questions for chat in question.examples]
@@ -216,7 +231,9 @@ class LocalModel:
         self._check_fits(chats, paths, tree.longest)
         cuts = np.cumsum([len(question.examples) for question in questions])[:-1]
         ends, layers = np.split([path[-1] for path in paths], cuts), [q.layer for q in questions]
-        return LocalBatch(Usage(len(tree)), lambda: mean_states(self.network, tree, ends, layers))
+        return LocalBatch(
+            Usage(self._price(tree)), lambda: mean_states(self.network, tree, ends, layers)
+        )
 
     def _likely(self, plan: ScoringPlan, count: int) -> list[Reply]:
         words = self.encoder.whole_words

@@ -81,4 +81,4 @@ class LabelTokenizer:
     def terminator(self) -> str:
         if self._encoder.masked:
             return "."
-        return str(self._encoder.tokenizer.eos_token) if self._encoder.chat else "\n"
+        return self._encoder.end_of_turn or "\n"
