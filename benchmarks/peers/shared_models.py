@@ -7,7 +7,7 @@ the likeliest label.
 import time
 from itertools import count
 
-from promptshear.loop.evaluator import ask_directly
+from promptshear.models.asking import ask_directly
 from promptshear.models.base import Complete, Message, Query, ScoreLabels
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel

@@ -203,7 +203,7 @@ def test_a_full_disk_leaves_no_half_written_result(optimize, monkeypatch, tmp_pa
             "models.local.scoring.scoring_plan.ScoringPlan.scores",
             RuntimeError("can't allocate memory"),
         ),
-        ("models.local.model.Network", RuntimeError("CUDA out of memory")),
+        ("models.local.model.load_network", RuntimeError("CUDA out of memory")),
         ("loop.search.choose", MemoryError()),
     ],
 )

@@ -19,8 +19,9 @@ class Worker:
         self._model: LocalModel | None = None
 
     def answer(self, info: ModelInfo, queries: Sequence[Query]) -> Delivery:
-        self._model.forget()  # Which worker gets a batch must not change its answers.
-        [delivery] = self._opened(info).prepare(queries).run()
+        model = self._opened(info)
+        model.forget()  # Which worker gets a batch must not change its answers.
+        [delivery] = model.prepare(queries).run()
         return delivery
 
     def find_fast_length(self, info: ModelInfo) -> int | None:
