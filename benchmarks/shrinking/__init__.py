@@ -1,0 +1,1 @@
+"""Four model-written system prompts, with logs and with rules that code can check."""
