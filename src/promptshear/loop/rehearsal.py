@@ -10,7 +10,8 @@ from typing import Protocol, runtime_checkable
 
 from promptshear.models.base import Batch, ModelInfo, Query
 
-_LEAST_TOKENS = 16_000  # Between emptyings, which are otherwise a minute apart.
+_MINUTES = 1.5  # Between emptyings. Most final tests fit in that, and so read each row once.
+_LEAST_TOKENS = 16_000
 
 
 @runtime_checkable
@@ -38,7 +39,8 @@ class Rehearsal:
         self._newest = max(self._newest, *queries)
         self._tokens_left -= tokens
         if self._tokens_left < 0:
-            self._tokens_left = max(_LEAST_TOKENS, self._model.info.tokens_per_minute or 0)
+            rate = self._model.info.tokens_per_minute or 0
+            self._tokens_left = max(_LEAST_TOKENS, round(_MINUTES * rate))
             self._batches.clear()
             self._model.forget()
         elif is_replayed and new:

@@ -19,8 +19,8 @@ _USUAL_TEST_ROWS = 300
 _LOCAL_PASSES = 50
 _SERVER_PASSES = 30
 _LEAST_TOKENS = 60_000
-_MOST_MINUTES = 4.0  # For the whole command, on a machine of the usual speed.
-_LEAST_SEARCH_MINUTES = 1.8
+_MOST_MINUTES = 3.6  # On a machine of the usual speed. Loading brings a command to about four.
+_LEAST_SEARCH_MINUTES = 1.5
 _TEST_SLOWDOWN = 1.4  # Answers in doubt are scored again in float32.
 _MOST_VALIDATION_ROWS = 500
 # Of the budget, for one prompt on the validation rows. Evening out replies takes many rounds.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.engine.network import Network
@@ -26,8 +25,7 @@ def speculate(network: Network, sampler: Sampler, sequences: Sequence[SequenceSt
             for count, node in enumerate(path[-1 - len(guess) :].tolist()):
                 expected = [*sequence.written, *guess[:count].tolist()]
                 readers.setdefault(node, []).append((sequence, expected))
-        rough = network.dtype != torch.float32
-        for nodes, logits in network.logits(tree, np.array(sorted(readers)), None, rough=rough):
+        for nodes, logits in network.logits(tree, np.array(sorted(readers)), None):
             for node, own in zip(nodes.tolist(), logits.cpu().numpy(), strict=True):
                 for sequence, expected in readers[node]:
                     if not sequence.reply and sequence.written == expected:

@@ -49,10 +49,10 @@ class Network:
         reads: Ints,
         columns: Ints | None,
         threads: int | None = None,
-        rough: bool = False,
     ) -> Iterator[tuple[Ints, Tensor]]:
         """Yield the sorted `reads`, a few at a time, with their float32 logits."""
         if self.head:
+            rough = self.dtype != torch.float32
             self.head.choose(None if columns is None else self.tensor(columns), rough=rough)
         if tree.longest > self.fast_length:
             yield from self._plain(tree, reads, columns)
