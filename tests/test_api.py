@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import pytest
 import torch
@@ -13,6 +14,9 @@ import transformers
 
 import promptshear
 from promptshear import UsageError
+from promptshear.config.flags import flags_of
+from promptshear.config.options import SearchOptions
+from promptshear.config.settings import Settings
 from promptshear.report.repeat_command import repeat_command
 from tests.fake_server import fake_server
 from tests.jobs import Stopper, on, reviews
@@ -22,7 +26,8 @@ LOCAL = {"prompt": "Say how it was. Be brief.\n{text}\nMood:", "label": "label"}
 TYPED = """import promptshear
 result = promptshear.optimize("a.csv", "m", answer="reply", metric=lambda text, _: len(text))
 entry: promptshear.Entry = result.entry()
-text: str = promptshear.export("run", "python")
+text: str = promptshear.export("run", "python") + entry.prompt
+promptshear.optimize([{"a": 1}], program=lambda texts, row: 1, prompt={"a": "Go."})
 promptshear.optimize("a.csv", "m", bugdet="2m")  # Wrong.
 promptshear.optimize("a.csv", "m", seed="1")  # Wrong.
 promptshear.optimize("a.csv", "m", answer="rank")  # Wrong.
@@ -44,6 +49,16 @@ def test_mypy_sees_the_options(tmp_path):
     )
     wrong = [str(n) for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# Wrong.")]
     assert re.findall(r":(\d+): error", ended.stdout) == wrong, ended.stdout + ended.stderr
+
+
+def test_an_option_offers_the_choices_that_its_setting_takes():
+    def choices(hint):
+        kinds = (hint, *get_args(hint))
+        return [get_args(kind) for kind in kinds if get_origin(kind) is Literal]
+
+    offered = {name: choices(flag.hint) for name, flag in flags_of(SearchOptions).items()}
+    taken = {name: choices(field.annotation) for name, field in Settings.model_fields.items()}
+    assert offered["template"] and all(offered.get(n, []) == own for n, own in taken.items())
 
 
 def test_public_names_load_lazily_and_no_subpackage_hides_one():

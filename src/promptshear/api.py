@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
@@ -9,7 +10,15 @@ from typing import Any, Unpack
 
 import promptshear.inference.explain
 from promptshear.config.callback import Callback
-from promptshear.config.in_memory import InMemory, LoadedModel, MetricFunction, is_in_memory
+from promptshear.config.in_memory import (
+    LoadedModel,
+    MetricFunction,
+    ProgramFunction,
+    is_in_memory,
+    is_program,
+    named_function,
+    named_program,
+)
 from promptshear.config.options import SearchOptions, TaskOptions
 from promptshear.config.settings import Settings, TaskSettings
 from promptshear.config.tools import read_tools
@@ -23,11 +32,12 @@ from promptshear.inference.pipeline import Pipeline
 from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
-from promptshear.prepare.backends import name_loaded
+from promptshear.prepare.backends import name_loaded, refuse_program
 from promptshear.prepare.chat_log import with_log_tools
 from promptshear.prepare.file_settings import with_file_settings
 from promptshear.prepare.job import Job
-from promptshear.prepare.planning import Planner
+from promptshear.prepare.program import prepare_program
+from promptshear.prepare.program_planning import planner_for
 from promptshear.prepare.request import prepare
 from promptshear.prepare.task_record import conform, named_columns
 from promptshear.report import page
@@ -65,8 +75,9 @@ _CHANGEABLE = {
 
 def optimize(
     data: Source,
-    model: Folder | LoadedModel,
+    model: Folder | LoadedModel | None = None,
     *,
+    program: ProgramFunction | None = None,
     tokenizer: Any = None,
     out: Folder | None = None,
     callback: Callback | None = None,
@@ -78,24 +89,29 @@ def optimize(
     `prompt` and `system` take the text itself, or a `Path` to read it from. `model` may be a
     loaded `transformers` model, which is left as it is; its `tokenizer` is by default found by its
     name. To generate, `metric` may be a function `(output, row) -> number`.
+
+    In place of a model, `program(prompt, row)` may give the output. Its `prompt` is a text or a
+    dict of named texts, and its `metric` may also return `(number, feedback)`. Either function may
+    be async.
     """
     folder = None if out is None else _folder(out)
     if folder:
         check_free(folder)
-    job = _job(data, _read(model, tokenizer, **options))
+    job = _job(data, _read(model, tokenizer, program, **options))
     return _reported(lifecycle.start(job, folder, callback or Callback()))
 
 
 def estimate(
     data: Source,
-    model: Folder | LoadedModel,
+    model: Folder | LoadedModel | None = None,
     *,
+    program: ProgramFunction | None = None,
     tokenizer: Any = None,
     **options: Unpack[SearchOptions],
 ) -> Estimate:
     """What `optimize` would spend. It calls no server and loads no weights."""
-    job = _job(data, _read(model, tokenizer, **options))
-    return Planner(job).estimate(job.spec.settings.budget)
+    job = _job(data, _read(model, tokenizer, program, **options))
+    return planner_for(job).estimate(job.spec.settings.budget)
 
 
 def resume(
@@ -104,16 +120,19 @@ def resume(
     budget: str | None = None,
     model: LoadedModel | None = None,
     tokenizer: Any = None,
+    program: ProgramFunction | None = None,
     metric: MetricFunction | None = None,
+    rows: Source | None = None,
     trust: bool = False,
     callback: Callback | None = None,
 ) -> Result:
     """Finish a run that stopped. With `budget`, spend that much more on it.
 
-    A run that was given a loaded `model` or a `metric` function needs the same again.
+    A run that was given a loaded `model`, a `program` or a `metric` function needs the same again.
+    So does a program need its `rows`, if they hold more than JSON can.
     """
-    objects = _read(model, tokenizer, metric=metric)
-    return _reported(lifecycle.resume(_folder(run), budget, trust, callback or Callback(), objects))
+    objects, callback = _read(model, tokenizer, program, metric=metric), callback or Callback()
+    return _reported(lifecycle.resume(_folder(run), budget, trust, callback, objects, rows))
 
 
 def evaluate(
@@ -145,6 +164,7 @@ def evaluate(
         pipeline, table = Pipeline.of_prompt(table, with_log_tools(table, settings))
     else:
         result = read_result(_folder(run))
+        refuse_program(result.settings.model)
         named = [*named_columns(result.settings), *result.task.inputs]
         table = read_table(data, given.get("encoding"), named)
         pipeline, settings = _pipeline_of_run(result, table, use, trust, given)
@@ -189,6 +209,7 @@ def explain(
 ) -> Explanation:
     """Measure what each word of a result is worth, and add that to the report."""
     result, objects = read_result(_folder(run)), _read(model, tokenizer, metric=metric)
+    refuse_program(result.settings.model)
     explanation = promptshear.inference.explain.explain(
         result, use, budget, trust, callback or Callback(), objects
     )
@@ -207,6 +228,8 @@ def export(
 ) -> str:
     """A result, or a `point` on the front, as the text of a file."""
     result = read_result(_folder(run))
+    if result.settings.has_program and format != "text":
+        raise UsageError("A program makes its own requests, so export its prompt as text.")
     if format == "python" and is_in_memory(result.settings.model):
         warnings.warn(
             f"This run used a loaded model, but the file loads {result.model.name} by name. If "
@@ -234,6 +257,11 @@ def demo(
 
 def _job(data: Source, options: dict[str, Any]) -> Job:
     validation, test = options.pop("validation", None), options.pop("test", None)
+    if "model" not in options:
+        raise UsageError("Give a model or, to optimize a function of your own, program=.")
+    if is_program(str(options["model"])):
+        texts = options.pop("prompt", None)
+        return prepare_program(data, validation, test, texts, Settings.read(options))
     return prepare(data, validation, test, Settings.read(with_file_settings(options)))
 
 
@@ -286,22 +314,36 @@ def _names_a_file(text: str) -> bool:
     return "{" not in text and bool(_PROMPT_FILE.fullmatch(text) or isfile(text))  # noqa: PTH113
 
 
-def _read(model: Any, tokenizer: Any, /, **options: Any) -> dict[str, Any]:
+def _text(name: str, given: Any, encoding: str | None) -> Any:
+    if isinstance(given, PathLike):
+        return read_prompt(given, encoding)
+    if isinstance(given, str) and _names_a_file(given):
+        raise UsageError(
+            f"{name}= takes the text itself, but {given!r} looks like a file's name. To read "
+            f"that file, pass {name}=Path({given!r})."
+        )
+    return given
+
+
+def _read(model: Any, tokenizer: Any, program: Any = None, /, **options: Any) -> dict[str, Any]:
     """The options that were given, with prompt files read and Python objects named."""
+    if program is not None:
+        if model is not None:
+            raise UsageError("A program calls its own models. Give program= or a model, not both.")
+        model = named_program(program)
     if not isinstance(model, str | PathLike | None):
         model = name_loaded(model, tokenizer)
     elif tokenizer is not None:
         raise UsageError("A tokenizer goes with a loaded model. Pass that too, or leave it out.")
     if callable(metric := options.get("metric")):
-        options["metric"] = InMemory.of(getattr(metric, "__name__", type(metric).__name__), metric)
+        options["metric"] = named_function(metric)
+    encoding = options.get("encoding")
     for name in ("prompt", "system"):
-        if isinstance(options.get(name), PathLike):
-            options[name] = read_prompt(options[name], options.get("encoding"))
-        elif isinstance(text := options.get(name), str) and _names_a_file(text):
-            raise UsageError(
-                f"{name}= takes the text itself, but {text!r} looks like a file's name. To read "
-                f"that file, pass {name}=Path({text!r})."
-            )
+        options[name] = _text(name, options.get(name), encoding)
+    if isinstance(texts := options["prompt"], Mapping):
+        if program is None:
+            raise UsageError("Named texts are for a program. Add program=, or give one text.")
+        options["prompt"] = {name: _text("prompt", own, encoding) for name, own in texts.items()}
     options["tools"] = read_tools(options.get("tools"))
     return {
         name: value for name, value in (options | {"model": model}).items() if value is not None

@@ -1,7 +1,8 @@
 """Each option's name, type, flag and help, for the API, the command line and the repeat command.
 
 A new option needs a line here, and a field with its default in `settings.py`. An option that is
-None takes its default. `--help` reads this module, so it imports nothing slow.
+None takes its default. `--help` reads this module, so it imports nothing slow, and for that reason
+repeats the choices of `template` and `dtype`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,11 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from promptshear.config.flags import Escaped, Flag, JsonPairs, Pairs, Repeated, Switch, TextPairs
 from promptshear.config.in_memory import MetricFunction
+
+# `settings.py` checks against these.
+Answer = Literal["reply", "ranked"]
+TaskKind = Literal["classify", "generate"]
+EditUnit = Literal["word", "token"]
 
 _Model = str | PathLike[str] | None
 _Texts = str | Sequence[str] | None
@@ -28,7 +34,7 @@ class TaskOptions(TypedDict, total=False):
     """What it takes to score a prompt."""
 
     prompt: Annotated[
-        str | Path | None,
+        str | Path | Mapping[str, str | Path] | None,  # Named texts are for a program.
         Flag(
             "FILE",
             "Text, a JSON or YAML list of messages, .prompty or .prompt.yml, with a placeholder "
@@ -75,16 +81,14 @@ class TaskOptions(TypedDict, total=False):
         ),
     ]
     answer: Annotated[
-        Literal["reply", "ranked"] | None,
+        Answer | None,
         Flag(
             "reply|ranked",
             "Read the class from the model's reply, or take the likeliest label. Default: reply; "
             "ranked for base models, masked models and the papers' methods.",
         ),
     ]
-    task: Annotated[
-        Literal["classify", "generate"] | None, Flag("classify|generate", "Default: classify.")
-    ]
+    task: Annotated[TaskKind | None, Flag("classify|generate", "Default: classify.")]
     metric: Annotated[
         str | MetricFunction | None,
         Flag(
@@ -156,7 +160,7 @@ class SearchOptions(TaskOptions, total=False):
         _Json, JsonPairs("NAME=VALUE", "Change one of the method's settings. Repeatable.")
     ]
     unit: Annotated[
-        Literal["word", "token"] | None,
+        EditUnit | None,
         Flag(
             "word|token",
             "Edit freely outside <keep>, in pieces this small. The result may read oddly.",

@@ -6,13 +6,15 @@ from difflib import get_close_matches
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
-from promptshear.config.in_memory import InMemory, is_in_memory, object_of
+from promptshear.config.in_memory import InMemory, is_in_memory, is_program, object_of, plain_name
+from promptshear.config.options import Answer, EditUnit, TaskKind
 from promptshear.config.tools import as_tools
 from promptshear.data.cells import cell_text
+from promptshear.data.file_style import StyledText
 from promptshear.errors import UsageError
 from promptshear.messages import listed, quoted
 from promptshear.models.base import Precision
@@ -25,7 +27,6 @@ from promptshear.tasks.generation.metrics.base import Metric
 from promptshear.tasks.generation.metrics.function import UserFunction
 from promptshear.tasks.generation.metrics.registry import METRICS
 
-Answer = Literal["reply", "ranked"]
 _GENERATION_ONLY = (
     "metric_options",
     "stop",
@@ -54,7 +55,7 @@ class TaskSettings(BaseModel):
     label_words: dict[str, str] = {}
     group: str | None = None
     answer: Answer | None = None
-    task: Literal["classify", "generate"] = "classify"
+    task: TaskKind = "classify"
     metric: str | None = None
     metric_options: dict[str, JsonValue] = {}
     max_tokens: int | None = Field(None, ge=1)
@@ -139,23 +140,30 @@ class TaskSettings(BaseModel):
             else name
         )
 
-    @field_validator("model", "metric", mode="wrap")
+    @field_validator("model", "metric", "prompt", "system", mode="wrap")
     @classmethod
     def _with_its_object(cls, given: Any, check: Callable[[Any], Any]) -> Any:
         """Checking would turn it into a plain `str`."""
-        return given if isinstance(given, InMemory) else check(given)
+        return given if isinstance(given, InMemory | StyledText) else check(given)
 
     def with_objects(self, objects: Mapping[str, str]) -> Self:
         """Stored settings with their Python objects back. All that the run had must be given."""
-        for option, own in (("model", self.model), ("metric", self.metric)):
-            if objects.get(option, own) != own:
+        for field, own in (("model", self.model), ("metric", self.metric or "")):
+            given, option = objects.get(field, own), "program" if is_program(own) else field
+            if given != own:
                 raise UsageError(
-                    f"The run's {option} was {own}, not {objects[option]}, so its stored scores "
-                    "would not hold. Pass the same one, or start a new run."
+                    f"The run's {option} was {plain_name(own) or 'the default'}, not "
+                    f"{plain_name(given)}, so its stored scores would not hold. Pass the same "
+                    "one, or start a new run."
                 )
-            if own and is_in_memory(own):
-                object_of(objects.get(option, own), option)
+            if is_in_memory(own):
+                object_of(given, option)
         return self.model_copy(update=objects)
+
+    @property
+    def has_program(self) -> bool:
+        """Whether the target is the user's own function."""
+        return is_program(self.model)
 
     def check_task(self) -> None:
         """Refuse options that this task, or its metric, would ignore."""
@@ -224,7 +232,7 @@ class Settings(TaskSettings):
     shots: int | None = Field(None, ge=0)
     method: str = "auto"
     set: dict[str, JsonValue] = {}
-    unit: Literal["word", "token"] | None = None
+    unit: EditUnit | None = None
     readable: bool = False
     max_length: int | None = Field(None, ge=0)
     tolerance: float | None = Field(None, ge=0, allow_inf_nan=False)

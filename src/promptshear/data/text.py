@@ -8,6 +8,7 @@ from pathlib import Path
 
 import chardet
 
+from promptshear.data.file_style import FileStyle, StyledText
 from promptshear.data.limits import (
     MAX_LINE_CHARACTERS,
     MAX_PROMPT_CHARACTERS,
@@ -74,8 +75,8 @@ class TextFile:
                 ) from None
 
 
-def read_prompt(path: str | PathLike[str], encoding: str | None = None) -> str:
-    """A prompt file's text, less its one final newline."""
+def read_prompt(path: str | PathLike[str], encoding: str | None = None) -> StyledText:
+    """A prompt file's text as a clean file would hold it, less its one final newline."""
     text, file = "", TextFile(Path(path).expanduser(), encoding)
     for note in file.notes:
         warnings.warn(note, stacklevel=2)
@@ -87,7 +88,9 @@ def read_prompt(path: str | PathLike[str], encoding: str | None = None) -> str:
         raise UsageError(f"{path} is empty. Write the prompt in it.")
     prompt = text.removesuffix("\n")
     check_prompt_length(prompt, str(path))
-    return prompt
+    with explaining_failures(file.path), file.path.open("rb") as binary:
+        style = FileStyle.of(binary.read(_SAMPLE_BYTES), file.encoding, prompt != text)
+    return StyledText.of(prompt, style)
 
 
 @contextmanager

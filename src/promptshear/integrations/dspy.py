@@ -1,37 +1,32 @@
-"""A DSPy optimizer that shortens a program's instructions."""
+"""A DSPy optimizer: the program's instructions are the named texts of a pipeline."""
 
-import random
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, Literal, NamedTuple
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, NamedTuple, cast
 
 from dspy import Example, Module
 from dspy.teleprompt import Teleprompter
+from dspy.utils.exceptions import AdapterParseError, LMError, LMInvalidRequestError
 
-from promptshear.config.budget import Budget
+from promptshear.config.in_memory import named_function, named_program
 from promptshear.config.settings import Settings, method_settings
-from promptshear.errors import UsageError
-from promptshear.integrations.dspy_program import TOKENS_PER_CALL, ProgramModel, ProgramTask
-from promptshear.loop.driver import Driver
-from promptshear.loop.evaluator import Evaluator
-from promptshear.loop.search import search_and_select
-from promptshear.prepare.planning import Stages
-from promptshear.prompts.template import Prompt
-from promptshear.search.problem import Costs, Limits, Problem
-from promptshear.search.registry import METHODS
-from promptshear.storage.store import Store
+from promptshear.errors import RunStoppedError, UsageError
+from promptshear.loop.lifecycle import search_only
+from promptshear.models.program import described
+from promptshear.prepare.program import prepare_program
+from promptshear.prompts.program_texts import as_texts
 
-_LEAST_PASSES = 10  # A budget pays for this many prompts on the rows that judge them.
-_LEAST_ROWS = 4
-_MOST_ROWS = 200
-_FINALISTS = 3
+_LEAST_CALLS = 40
 
 
 class Shearing(NamedTuple):
-    """One predictor's change. The scores are on the examples that chose it, so they lean high."""
+    """One predictor's change. The other figures are the whole program's.
+
+    The scores are on the examples that chose the instructions, so they lean high.
+    """
 
     before: str
     after: str
@@ -42,10 +37,11 @@ class Shearing(NamedTuple):
 
 
 class PromptShear(Teleprompter):
-    """Prunes each predictor's instructions in turn, judged by `metric` on the whole program.
+    """Edits the predictors' instructions together, judged by `metric` on the whole program.
 
     The program runs with its own LM, adapter and demonstrations, at most `max_metric_calls` times
-    in all. The compiled program's `shearings` say what changed, by predictor.
+    in all. `options` are those of `promptshear.optimize`, such as a `rewriter`, which adds text.
+    The compiled program's `shearings` say what changed, by predictor.
     """
 
     def __init__(
@@ -58,17 +54,22 @@ class PromptShear(Teleprompter):
         tolerance: float | None = None,
         num_threads: int = 8,
         seed: int = 0,
+        **options: Any,
     ) -> None:
         if unit not in ("sentence", "word"):
             raise UsageError(f"There is no unit {unit!r}. Choose 'sentence' or 'word'.")
         self.metric = metric
         self.max_metric_calls = max_metric_calls
-        self.settings = Settings.read(
-            {"model": "dspy", "method": method, "tolerance": tolerance, "seed": seed}
-            | {"concurrency": num_threads, "readable": unit == "sentence"}
-            | {"unit": "word" if unit == "word" else None}
-        )
-        method_settings(self.settings)
+        self.options = {
+            "method": method,
+            "tolerance": tolerance,
+            "seed": seed,
+            "concurrency": num_threads,
+            "readable": unit == "sentence",
+            "unit": "word" if unit == "word" else None,
+            **options,
+        }
+        method_settings(Settings.read(self.options | {"model": "dspy"}))
 
     def compile(
         self,
@@ -79,64 +80,89 @@ class PromptShear(Teleprompter):
         valset: Sequence[Example] | None = None,
     ) -> Module:
         """A copy of `student`. `valset` chooses among the finalists; `teacher` is not used."""
-        program = student.deepcopy()
-        names = [name for name, _ in program.named_predictors()]
-        if not names or not trainset:
+        before = _instructions(student)
+        if not before or not trainset:
             raise UsageError("Give a program with a predictor, and a trainset with examples.")
-        calls = self.max_metric_calls // len(names)
-        if calls < _LEAST_PASSES * _LEAST_ROWS:
-            least = _LEAST_PASSES * _LEAST_ROWS * len(names)
-            raise UsageError(f"max_metric_calls is too small to search. Give at least {least}.")
-        shearings = {}
-        for name in names:
-            examples = [*trainset, *(valset or ())]
-            model = ProgramModel(program, name, examples, self.metric, self.settings.concurrency)
-            with (
-                TemporaryDirectory() as folder,
-                closing(Store.open(Path(folder), create={"job": "{}"})) as store,
-            ):
-                budget = Budget(amount=calls * TOKENS_PER_CALL, unit="tokens")
-                evaluator = Evaluator(store, {"target": model}, budget, 0)
-                shearings[name] = self._shear(model, len(trainset), calls, evaluator)
-            program = model.with_instructions(shearings[name].after)
-        program.shearings, program._compiled = shearings, True
+        if self.max_metric_calls < _LEAST_CALLS:
+            raise UsageError(
+                f"max_metric_calls is too small to search. Give at least {_LEAST_CALLS}."
+            )
+        trial, labels = _Trial(student, self.metric), list(trainset[0].labels().keys())
+        options = {
+            "model": named_program(trial.run),
+            "metric": named_function(trial.score),
+            "budget": f"{self.max_metric_calls}-calls",
+            "label": labels[0] if len(labels) == 1 else None,
+        }
+        settings = Settings.read(self.options | options)
+        job = prepare_program(trainset, valset or None, None, before, settings, holds_out=False)
+        try:
+            best, scores, outcomes = search_only(job)
+        except RunStoppedError as error:
+            raise error.__cause__ or error from None
+        trial.report_failures()
+        if not any(scores.values()):  # Where nothing works, no edit is proven.
+            best = job.start
+        program = _with_instructions(student, cast(dict[str, str], as_texts(best)))
+        figures = [scores.get(own, math.nan) for own in (job.start, best)]
+        program.shearings = {
+            name: Shearing(
+                before[name], after, figures[0], figures[1], len(outcomes or ()), len(trial.runs)
+            )
+            for name, after in _instructions(program).items()
+        }
+        program._compiled = True
         return program
 
-    def _shear(
-        self, model: ProgramModel, trained: int, calls: int, evaluator: Evaluator
-    ) -> Shearing:
-        settings, rng = self.settings, random.Random(self.settings.seed)
-        search, validation = range(trained), range(trained, len(model.examples))
-        most = min(calls // _LEAST_PASSES, _MOST_ROWS)
-        rows, selecting = (rng.sample(own, min(most, len(own))) for own in (search, validation))
-        problem = Problem(
-            start=Prompt.parse(model.instructions, ()),
-            task=ProgramTask(),
-            table=[{"example": str(number)} for number in range(len(model.examples))],
-            rows=rows,
-            columns=(),
-            model=model,
-            limits=Limits(
-                settings.unit, settings.readable, written_by_user=True, may_demonstrate=False
-            ),
-            costs=Costs(TOKENS_PER_CALL, pass_rows=len(rows)),
+
+@dataclass(frozen=True)
+class _Trial:
+    """As in DSPy, a failure on one example scores 0. An outage says nothing of a prompt."""
+
+    student: Module
+    metric: Callable[..., Any]
+    runs: list[Example] = field(default_factory=list)
+    failures: list[Exception] = field(default_factory=list)
+
+    def run(self, texts: Mapping[str, str], example: Example) -> Any:
+        self.runs.append(example)
+        return self._tried(lambda: _with_instructions(self.student, texts)(**example.inputs()))
+
+    def score(self, output: Any, example: Example) -> tuple[Any, Any]:
+        if not isinstance(output, Exception):
+            output = self._tried(partial(self.metric, example, output))
+        if isinstance(output, Exception):
+            return 0, described(output)
+        return output, getattr(output, "feedback", None)
+
+    def report_failures(self) -> None:
+        failures, calls = self.failures, len(self.runs)
+        if not failures:
+            return
+        if len(failures) == calls and not any(isinstance(f, AdapterParseError) for f in failures):
+            raise failures[-1]  # The program or the metric is broken, and this shows where.
+        warnings.warn(
+            f"{len(failures):,} of {calls:,} calls failed, and scored 0. The last: "
+            f"{described(failures[-1])}",
+            stacklevel=3,
         )
-        method = METHODS[settings.method](problem, method_settings(settings), rng)
-        method.check()
-        searching = 1 - ((_FINALISTS + 1) * len(selecting) or len(rows)) / calls
-        best, scores, _ = search_and_select(
-            method,
-            Driver(problem, evaluator, 0.0, lambda _: None),
-            Stages(searching, 1.0, 1.0, most),
-            selecting,
-            settings.tolerance,
-            lambda _, ceiling: setattr(evaluator, "ceiling", ceiling),
-        )
-        return Shearing(
-            before=problem.start.text,
-            after=replace(model, program=model.with_instructions(best.text)).instructions,
-            score_before=scores[problem.start],
-            score_after=scores[best],
-            examples=len(selecting or rows),
-            calls=evaluator.usage.calls,
-        )
+
+    def _tried(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except Exception as error:
+            if isinstance(error, LMError) and not isinstance(error, LMInvalidRequestError):
+                raise
+            self.failures.append(error)
+            return error
+
+
+def _instructions(program: Module) -> dict[str, str]:
+    return {name: own.signature.instructions for name, own in program.named_predictors()}
+
+
+def _with_instructions(student: Module, texts: Mapping[str, str]) -> Module:
+    program = student.deepcopy()
+    for name, predictor in program.named_predictors():
+        predictor.signature = predictor.signature.with_instructions(texts[name])
+    return program

@@ -12,6 +12,7 @@ from promptshear.config.budget import Budget, Cost
 from promptshear.loop.rehearsal import Caching, Rehearsal
 from promptshear.models.asking import checked, unrefused
 from promptshear.models.base import Batch, Model, Query, TokenCount, Usage, Value
+from promptshear.models.program import TOKENS_PER_CALL, ProgramModel
 from promptshear.models.server.model import ServerModel
 from promptshear.search.requests import Allowance, BudgetSpent
 from promptshear.storage.answer_keys import answer_key
@@ -73,6 +74,8 @@ class Evaluator:
                 left /= self._seconds_per_token("target") or 1e-9
             case "usd":
                 left /= usd_per_token or 1e-15
+            case "calls":
+                left *= TOKENS_PER_CALL
         return Allowance(left, math.inf)
 
     def charge(self, usage: Usage) -> None:
@@ -90,6 +93,10 @@ class Evaluator:
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
         answers = self._store.answers(keys)
         missing = {key: q for key, q in zip(keys, queries, strict=True) if key not in answers}
+        if isinstance(model, ProgramModel):
+            model.recall(
+                {q: answers[k] for k, q in zip(keys, queries, strict=True) if k in answers}
+            )
         rehearsal, is_replayed = self._rehearsal(model), not missing
         if step.state == "started" or (step.state == "refused" and self.retries_refusals):
             if rehearsal and missing:
@@ -101,7 +108,8 @@ class Evaluator:
         self.seconds += step.seconds
         tokens, seconds = self._timed.get(role, (0, 0))
         # Old steps fade, so that loading the model does not colour the rate for long.
-        self._timed[role] = 0.8 * tokens + step.usage.tokens, 0.8 * seconds + step.seconds
+        work = _planned_tokens(model, step.usage)
+        self._timed[role] = 0.8 * tokens + work, 0.8 * seconds + step.seconds
         if step.state == "refused":
             raise BudgetSpent
         if not answers.keys() >= set(keys):
@@ -187,7 +195,7 @@ class Evaluator:
     def _share_after(self, usage: Usage, seconds: float) -> float:
         total = self.usage + usage
         return self.budget.share(
-            Cost(total.tokens, self.candidates, self.seconds + seconds, total.usd)
+            Cost(total.tokens, self.candidates, self.seconds + seconds, total.usd, total.calls)
         )
 
     def _seconds_per_token(self, role: Role) -> float:
@@ -196,6 +204,11 @@ class Evaluator:
             return _SLOWER_THAN_EXPECTED * seconds / tokens
         rate = self.models[role].info.tokens_per_minute
         return 60 / rate if rate else 0.0
+
+
+def _planned_tokens(model: Model, usage: Usage) -> int:
+    """A program reports no tokens, but is planned for as if each call took very many."""
+    return TOKENS_PER_CALL * usage.calls if isinstance(model, ProgramModel) else usage.tokens
 
 
 def _estimated(model: Model, query: Query) -> TokenCount:

@@ -1,19 +1,29 @@
 """Start a run, and take it up again."""
 
 import shlex
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from promptshear.config.budget import Budget
 from promptshear.config.callback import Callback
+from promptshear.config.in_memory import is_in_memory
+from promptshear.data.reading import Source
 from promptshear.errors import PromptshearError, UsageError
+from promptshear.loop.driver import Driver
+from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import UnpaidTestError
 from promptshear.loop.phase import Phase
+from promptshear.loop.search import Selected, search_and_select
+from promptshear.messages import counted
+from promptshear.models.program import described
 from promptshear.prepare.backends import price_notes
 from promptshear.prepare.job import Job
-from promptshear.prepare.planning import Planner
 from promptshear.prepare.probing import probed
+from promptshear.prepare.program import take_rows_again
+from promptshear.prepare.program_planning import planner_for
 from promptshear.results.result import Result
 from promptshear.storage import folder as files
 from promptshear.storage import trust
@@ -27,13 +37,13 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
         callback.note(note)
     for note in price_notes(prepared.backends, spec.settings):
         callback.note(note)
-    budget = Planner(prepared).budget(spec.settings.budget, callback)
+    budget = planner_for(prepared).budget(spec.settings.budget, callback)
     if prepared.servers:
         callback.note("Probing what the server returns.")
     job = probed(prepared, budget if spec.settings.budget else None)
     if job.spec.rows.counts != spec.rows.counts:
         callback.note(str(job.spec.rows.counts))
-    budget = Planner(job).after_probe(budget, spec.settings.budget, callback)
+    budget = planner_for(job).after_probe(budget, spec.settings.budget, callback)
     source = spec.sources.get("data")
     folder = files.claim(out, Path(source.path).stem if source else "run")
     trust.grant(folder, spec.settings)
@@ -59,6 +69,7 @@ def resume(
     trusted: bool,
     callback: Callback,
     objects: Mapping[str, str] = {},
+    rows: Source | None = None,
 ) -> Result:
     with closing(Store.open(folder)) as store:
         spec, budgets, results = read_run(store)
@@ -70,6 +81,7 @@ def resume(
         for source in spec.sources.values():
             source.check_unchanged()
         job = Job.open(spec, objects)
+        take_rows_again(job, rows)
         if extra is not None:
             if store.document("unpaid") == str(len(results)):
                 budgets[len(results)] = _topped_up(budgets[len(results)], extra)
@@ -77,13 +89,32 @@ def resume(
             else:
                 for unspent in budgets[len(results) :]:
                     callback.note(f"First finishing the earlier budget of {unspent}.")
-                budgets.append(Planner(job).budget(extra, callback))
+                budgets.append(planner_for(job).budget(extra, callback))
             store.save_documents(budgets_document(budgets))
         return _finish(store, job, budgets, results, callback)
 
 
+def search_only(prepared: Job) -> Selected:
+    """For a framework that keeps its own test rows and results. It leaves no folder."""
+    budget = planner_for(prepared).budget(prepared.spec.settings.budget, Callback())
+    job = probed(prepared, budget)
+    with TemporaryDirectory() as path, closing(Store.open(Path(path), create={"": ""})) as store:
+        evaluator = Evaluator(store, job.models(), budget, 0)
+        evaluator.charge(job.spec.probing)
+        stages = planner_for(job).stages(budget, evaluator.allowance(0.0).tokens)
+        method = job.method((), stages.validation_rows)
+        return search_and_select(
+            method,
+            Driver(method.problem, evaluator, 0.0, lambda _: None),
+            stages,
+            job.spec.rows.validation,
+            job.spec.settings.tolerance,
+            lambda _, ceiling: setattr(evaluator, "ceiling", ceiling),
+        )
+
+
 def _topped_up(budget: Budget, extra: str) -> Budget:
-    more = Budget.parse(extra)
+    more = Budget.parse(extra, for_program=budget.unit == "calls")
     if more.unit != budget.unit:
         raise UsageError(f"The final test ran out of {budget}. Give --budget in {budget.unit}.")
     return budget.model_copy(update={"top_up": budget.top_up + more.amount})
@@ -96,13 +127,29 @@ def _finish(
         for budget in budgets[len(results) :]:
             results.append(Phase(store, job, budget, list(results), callback).run())
             files.write_result(results[-1])
-    except UnpaidTestError:
+    except UnpaidTestError as error:
         store.save_documents({"unpaid": str(len(results))})
+        if job.program:
+            error.add_note(f"In Python, add budget= to {_resuming(job, store.folder)}")
         raise
     except (PromptshearError, KeyboardInterrupt, MemoryError) as error:
         error.add_note(
             f"The best prompt so far is in {store.folder / files.PROMPT_FILE}. To go on: "
-            f"promptshear resume {shlex.quote(str(store.folder))}"
+            + _resuming(job, store.folder)
         )
         raise
+    if job.program and job.program.last_error:
+        warnings.warn(
+            f"{job.program.info.name} raised in {counted(job.program.failures, 'call')}. Where "
+            "trying again did not help, the result's notes say so. The last error: "
+            f"{described(job.program.last_error)}",
+            stacklevel=4,
+        )
     return results[-1]
+
+
+def _resuming(job: Job, folder: Path) -> str:
+    if not job.program:
+        return f"promptshear resume {shlex.quote(str(folder))}"
+    metric = ", metric=…" * is_in_memory(job.spec.settings.metric)
+    return f"promptshear.resume({str(folder)!r}, program=…{metric})"

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from promptshear.config.in_memory import InMemory, is_in_memory, object_of
+from promptshear.config.in_memory import InMemory, is_in_memory, is_program, object_of, plain_name
 from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Model, Precision, Usage
+from promptshear.models.program import ProgramModel
 from promptshear.models.server.model import ServerModel
 from promptshear.models.server.prices import listed_prices
 from promptshear.models.server.probe import probe
@@ -39,6 +40,7 @@ class Backend:
         tools: Sequence[dict[str, Any]] = (),  # For a local model.
     ) -> "Backend":
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
+        refuse_program(name)
         loaded = object_of(name, "model") if is_in_memory(name) else None
         if loaded and (server or cluster):
             raise UsageError(
@@ -84,6 +86,15 @@ class Backend:
         return self.search.info.identity
 
 
+def refuse_program(model: str) -> None:
+    """Outside a search, only a model can be asked."""
+    if is_program(model):
+        raise UsageError(
+            f"This run optimized the function {plain_name(model)}, and has no model to ask. Call "
+            "that function yourself, with `result.entry().prompt`."
+        )
+
+
 def name_loaded(model: Any, tokenizer: Any) -> InMemory:
     """The name changes with the weights, so that settings never confuse two models."""
     with _needing("A loaded model", "local", "give a model's name"):
@@ -98,15 +109,18 @@ def open_backends(
     dialects: Mapping[str, Dialect] = {},
 ) -> dict[Role, Backend]:
     """The target, and any rewriter, judge and scorers."""
-    target = Backend.open(
-        settings.model,
-        settings.server,
-        dialects.get("target"),
-        precisions,
-        settings.chat_template,
-        cluster=settings.cluster,
-        tools=settings.tools,
-    )
+    if settings.has_program:
+        target = _program(settings)
+    else:
+        target = Backend.open(
+            settings.model,
+            settings.server,
+            dialects.get("target"),
+            precisions,
+            settings.chat_template,
+            cluster=settings.cluster,
+            tools=settings.tools,
+        )
     backends: dict[Role, Backend] = {"target": target}
     for role, (name, server) in settings.helpers.items():
         same = name == settings.model and not (server or target.server or settings.tools)
@@ -116,6 +130,18 @@ def open_backends(
             else Backend.open(name, server, dialects.get(role), precisions, role=role)
         )
     return backends
+
+
+def _program(settings: Settings) -> Backend:
+    name, metric = settings.model, settings.metric or ""
+    model = ProgramModel(
+        plain_name(name),
+        object_of(name, "program"),
+        object_of(metric, "metric") if is_in_memory(metric) else None,
+        settings.prompt or "",
+        settings.concurrency,
+    )
+    return Backend(model, model)
 
 
 def price_notes(backends: Mapping[Role, Backend], settings: Settings) -> Iterator[str]:

@@ -19,9 +19,10 @@ from promptshear.tasks.generation.metrics.json_fields import first_object
 from promptshear.tasks.generation.metrics.label_set import NONE, LabelSet
 from promptshear.tasks.generation.metrics.number import is_number
 from promptshear.tasks.generation.metrics.style import StyleTransfer
+from promptshear.tasks.generation.program import ProgramTask
 from promptshear.tasks.generation.task import Generation
 
-_REFERENCE_NAMES = (
+REFERENCE_NAMES = (
     "reference",
     "answer",
     "expected",
@@ -44,7 +45,7 @@ def generation_columns(table: Table, braced: Sequence[str], settings: TaskSettin
     inputs = {loose(name) for name in (*braced, *settings.input, *table.schema.inputs)}
     others = {loose(name): name for name in table.columns if loose(name) not in inputs}
     others = {key: name for key, name in others.items() if not is_id(name)}
-    names = (*_REFERENCE_NAMES, *(("label", "target") if needed else ()))
+    names = (*REFERENCE_NAMES, *(("label", "target") if needed else ()))
     named = next((others[name] for name in names if name in others), None)
     label = settings.label or stated_label(table) or named
     if label is None and needed and len(others) == 1 < len(table.columns) and inputs:
@@ -66,12 +67,8 @@ def defaults(
 ) -> tuple[DefaultMetric | None, Decoding]:
     """`prompt` is the one that holds the row. `rows` shape the defaults, so hold no test row."""
     rows = rows[:_SAMPLE_ROWS]
-    answers = [row[columns.label].strip() for row in rows] if columns.label else []
-    if kind.several_right:
-        answers = [answer for cell in answers for answer in members(cell)]
-    stated: DefaultMetric | None = "contains" if by_containing else None
-    stated = stated if kind.label_set is None else "set"
-    default = None if settings.metric else stated or _default_metric(answers)
+    answers = sample_answers(rows, columns.label, kind)
+    default = default_metric(answers, settings, kind, by_containing)
     metric = _metric(settings, default)
     if metric.follows_reasoning or default == "contains":
         answers = []
@@ -97,6 +94,21 @@ def defaults(
     return default, decoding
 
 
+def sample_answers(rows: Sequence[Row], label: str | None, kind: AnswerKind) -> list[str]:
+    cells = [row[label].strip() for row in rows[:_SAMPLE_ROWS]] if label else []
+    return [answer for cell in cells for answer in members(cell)] if kind.several_right else cells
+
+
+def default_metric(
+    answers: Sequence[str], settings: TaskSettings, kind: AnswerKind, by_containing: bool = False
+) -> DefaultMetric | None:
+    if settings.metric:
+        return None
+    if kind.label_set is not None:
+        return "set"
+    return "contains" if by_containing else _metric_for(answers)
+
+
 def build_generation(record: TaskRecord, settings: TaskSettings) -> Generation:
     name = settings.metric or record.default_metric
     assert name and record.decoding
@@ -108,7 +120,7 @@ def build_generation(record: TaskRecord, settings: TaskSettings) -> Generation:
     if isinstance(metric, LabelSet) and not metric.labels:
         metric = LabelSet(labels=record.label_set, whole=metric.whole)
     shown = name.rpartition(":")[2]
-    return Generation(
+    return (ProgramTask if record.program_start else Generation)(
         record.inputs,
         record.label,
         shown,
@@ -134,7 +146,7 @@ def _metric(settings: TaskSettings, default: str | None) -> Metric:
     return read_metric(settings.metric or default or "", settings.metric_options)
 
 
-def _default_metric(answers: Sequence[str]) -> DefaultMetric:
+def _metric_for(answers: Sequence[str]) -> DefaultMetric:
     if not answers:
         raise UsageError(
             "Say how to score the replies: name the column of right answers with --label, or a "

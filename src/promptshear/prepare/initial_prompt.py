@@ -3,19 +3,40 @@
 import re
 from collections import Counter
 from statistics import median
+from typing import cast
 
+from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
+from promptshear.models.base import Model
+from promptshear.prepare.answers import is_from_paper
+from promptshear.prepare.generation import label_set_question
+from promptshear.prepare.row_filters import quoted_in
+from promptshear.prepare.task_record import Frame
 from promptshear.prompts import fewshot
 from promptshear.prompts.label_lists import any_label
-from promptshear.prompts.template import Part, Prompt
+from promptshear.prompts.template import MASK, Part, Prompt
 from promptshear.search.problem import Problem
+from promptshear.storage.spec import RowSplit
+from promptshear.tasks.base import Task
 
 _GENERATION_SHOTS = 2
 _CONTEXT_SHARE = 0.6  # The rest is left for the row.
 _DEFAULT_MOST_TOKENS = 1000
 
 
-def initial_prompt(problem: Problem, shots: int | None, few_shot: bool) -> Prompt:
+def initial_prompt(framed: Frame, task: Task, rows: RowSplit, model: Model) -> Prompt:
+    record, settings = framed.record, cast(Settings, framed.settings)
+    given = framed.prompt or Prompt(())
+    if record.label_set and model.info.chat and framed.prompt is None:
+        given = label_set_question(record.inputs, record.label_set)
+    quoted = quoted_in(given, rows.table, record.inputs)
+    unquoted = [row for row in rows.search if row not in quoted] or rows.search
+    # Demonstrations are written as a search would write them.
+    problem = Problem(given, task, rows.table, unquoted, (*framed.table.columns, MASK), model)
+    return _completed(problem, settings.shots, few_shot=is_from_paper(settings))
+
+
+def _completed(problem: Problem, shots: int | None, few_shot: bool) -> Prompt:
     """`problem.start` is the user's prompt, or empty. Pruning needs a `few_shot` start."""
     task, model = problem.task, problem.model.info
     if not (problem.start.parts or few_shot or shots) and model.chat and task.labels:

@@ -9,6 +9,7 @@ from promptshear.config.settings import method_settings
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
 from promptshear.models.base import Model, ScoreLabels, Usage
+from promptshear.models.program import ProgramModel
 from promptshear.models.server.settings import ServerSettings
 from promptshear.prepare.answers import wanted_answer
 from promptshear.prepare.backends import Backend, open_backends
@@ -45,6 +46,11 @@ class Job:
     @property
     def target(self) -> Backend:
         return self.backends["target"]
+
+    @property
+    def program(self) -> ProgramModel | None:
+        model = self.target.search
+        return model if isinstance(model, ProgramModel) else None
 
     @property
     def servers(self) -> list[ServerSettings]:
@@ -145,4 +151,4 @@ class Job:
 
 
 def test_is_billed(backends: Mapping[Role, Backend]) -> bool:
-    return any(own.server for role, own in backends.items() if role != "rewriter")
+    return any(own.search.info.billed for role, own in backends.items() if role != "rewriter")

@@ -65,13 +65,14 @@ def probed(job: Job, budget: Budget | None = None) -> Job:
     found = {
         "record": spec.record.model_copy(update={"reply_tokens": length}),
         "rows": rows,
-        "precisions": spec.precisions if target.server else local,
+        "precisions": spec.precisions if target.search.info.billed else local,
         "identities": {role: backend.identity for role, backend in backends.items()},
         "dialects": {role: own.dialect for role, own in backends.items() if own.dialect},
         "probing": usage,
     }
     job = Job(spec.model_copy(update=found), backends)
-    job.method().check()
+    if target.server:  # It may offer less than was assumed when the method was first checked.
+        job.method().check()
     return job
 
 

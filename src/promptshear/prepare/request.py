@@ -1,5 +1,6 @@
 """From the user's rows and settings to a job. No weights load, and no server is called."""
 
+from collections.abc import Mapping
 from functools import cache
 from os import PathLike, fspath
 from typing import cast
@@ -10,19 +11,17 @@ from promptshear.data.columns import with_columns, with_nested
 from promptshear.data.reading import Source, read_table
 from promptshear.data.table import Table, loose
 from promptshear.errors import UsageError
-from promptshear.prepare.answers import is_from_paper
-from promptshear.prepare.backends import open_backends
+from promptshear.prepare.backends import Backend, open_backends
 from promptshear.prepare.chat_log import with_log_tools
-from promptshear.prepare.generation import label_set_question
 from promptshear.prepare.initial_prompt import initial_prompt
 from promptshear.prepare.job import Job, test_is_billed
-from promptshear.prepare.row_filters import quoted_in, scorable
+from promptshear.prepare.row_filters import scorable
 from promptshear.prepare.row_split import split_rows
 from promptshear.prepare.task_record import Frame, build_task, conform, frame, named_columns
-from promptshear.prompts.template import MASK, Prompt
-from promptshear.search.problem import Problem
-from promptshear.storage.spec import SourceFile, Spec
-from promptshear.tasks.base import Task
+from promptshear.prompts.template import Prompt
+from promptshear.results.result import TaskRecord
+from promptshear.storage.spec import RowSplit, SourceFile, Spec
+from promptshear.tasks.base import Role, Task
 from promptshear.tasks.generation.task import Generation
 from promptshear.version import __version__
 
@@ -53,30 +52,37 @@ def prepare(
     rows, notes = split_rows(
         framed.table, others[0], others[1], record.columns, settings, bool(record.classes), is_read
     )
-
-    given = framed.prompt or Prompt(())
-    if record.label_set and model.info.chat and framed.prompt is None:
-        given = label_set_question(record.inputs, record.label_set)
-    quoted = quoted_in(given, rows.table, record.inputs)
-    unquoted = [row for row in rows.search if row not in quoted] or rows.search
-    problem = Problem(given, task, rows.table, unquoted, (*framed.table.columns, MASK), model)
-    start = initial_prompt(problem, settings.shots, few_shot=is_from_paper(settings))
-
+    start = initial_prompt(framed, task, rows, model)
+    rows = scorable(rows, start, task, model, test_is_billed(backends()))
     sources = {"data": data, "validation": validation, "test": test}
+    return new_job(settings, record, framed.table.columns, start, rows, notes, sources, backends())
+
+
+def new_job(
+    settings: Settings,
+    record: TaskRecord,
+    columns: tuple[str, ...],
+    start: Prompt,
+    rows: RowSplit,
+    notes: list[str],
+    sources: Mapping[str, Source | None],
+    backends: Mapping[Role, Backend],
+) -> Job:
+    """Refuses a method that cannot run, before anything is spent on a probe."""
     spec = Spec(
         version=__version__,
         settings=settings,
         record=record,
-        columns=framed.table.columns,
+        columns=columns,
         start=list(start.parts),
-        rows=scorable(rows, start, task, model, test_is_billed(backends())),
+        rows=rows,
         sources={
             n: SourceFile.of(fspath(s)) for n, s in sources.items() if isinstance(s, str | PathLike)
         },
         notes=notes,
-        precisions=precisions,
+        precisions=(settings.dtype, settings.dtype),
     )
-    job = Job(spec, backends())
+    job = Job(spec, backends)
     job.method().check()
     return job
 

@@ -31,6 +31,7 @@ def split_rows(
     settings: Settings,
     stratify: bool,
     is_read: Callable[[str], bool],
+    most_tested: int = MOST_HELD_OUT_ROWS,
 ) -> tuple[RowSplit, list[str]]:
     """Also gives notes on what was done. A column is kept if the task or `is_read` needs it."""
     label, seed = columns.label if stratify else None, settings.seed
@@ -69,7 +70,7 @@ def split_rows(
             f"The rows are near copies of each other and form {count}, which are too few to split. "
             "Near copies lie on both sides of the test, so its scores lean high."
         )
-    tested = fresh if test else sorted(_sample(rows, fresh, label, 0, MOST_HELD_OUT_ROWS))
+    tested = fresh if test else sorted(_sample(rows, fresh, label, 0, most_tested))
     if len(tested) < len(fresh):
         notes.append(f"Testing on {len(tested):,} of the {len(fresh):,} rows held out.")
     if (distinct := len({test_groups[i] for i in tested})) < len(tested):

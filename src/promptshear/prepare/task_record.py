@@ -1,11 +1,13 @@
 """Turn settings and a table into a task: its columns, classes, label words and prompt."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from promptshear.config.settings import Settings, TaskSettings
 from promptshear.data.columns import Columns, find_columns, with_columns, with_nested
+from promptshear.data.file_style import style_of
 from promptshear.data.labels import check_trainable, clean_labels
 from promptshear.data.limits import check_prompt_length
 from promptshear.data.schemas import chat
@@ -51,11 +53,7 @@ def named_columns(settings: TaskSettings) -> list[str]:
 
 def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -> Frame:
     """The rows and the prompt are checked before `target` is opened, which takes a while."""
-    texts = {"prompt": settings.prompt, "system prompt": settings.system}
-    for name, text in texts.items():
-        check_prompt_length(text or "", f"The {name}")
-        if text is not None and not text.strip():
-            raise UsageError(f"The {name} is empty. Write it, or leave it out.")
+    _check_texts(settings)
     table = with_nested(table, named_columns(settings))
     given = UserPrompts.read(settings, table)
     table, columns = _with_task_columns(table, given)
@@ -63,26 +61,9 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
     if kind.generates:
         settings = settings.model_copy(update={"task": "generate"})
     settings.check_task()
-    notes: list[str] = []
-    around: tuple[str, ...] = ()
-    if table.schema.name == "chat":
-        columns = Columns(tuple(dict.fromkeys([*columns.inputs, chat.TEXT])), columns.label)
-    given = given.on(columns)
-    if table.schema.name != "chat":
-        prompt, user = given.prompts(columns)
-    else:
-        prompt, user, columns, notes = chat_log.log_prompts(table, columns, given)
-        around = chat_log.around_context(prompt) if prompt else ()
-        table = chat_log.with_log_columns(table, columns.inputs, around)
-    table = usable_rows(
-        replace(table, notes=(*table.notes, *filter(None, [kind.note]), *notes)),
-        columns,
-        classify=not kind.generates,
-        offered=" ".join([*(own.text for own in (prompt, user) if own), *settings.label_words]),
-        training=isinstance(settings, Settings),
-    )
-    table, classes = (table, ()) if kind.generates else clean_labels(table, columns)
-    classes, words = _label_words(classes, settings.label_words)
+    table = replace(table, notes=(*table.notes, *filter(None, [kind.note])))
+    table, columns, given, prompt, user, around = _with_prompts(table, columns, given)
+    table, classes, words = _with_classes(table, columns, settings, (prompt, user))
     table = given.checked(table)
     if user and settings.system is None and (prompt or isinstance(settings, Settings)):
         prompt = prompt or chat_log.plain_start(words)  # A log's start is searched as --system is.
@@ -109,9 +90,56 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
         several_right=kind.several_right,
         label_set=kind.label_set or (),
         around_context=around,
+        prompt_style=style_of(settings.system or settings.prompt),
     )
     build_task(record, settings).check(table)
     return Frame(table, record, prompt, settings)
+
+
+def _check_texts(settings: TaskSettings) -> None:
+    for name, text in {"prompt": settings.prompt, "system prompt": settings.system}.items():
+        check_prompt_length(text or "", f"The {name}")
+        if text is not None and not text.strip():
+            raise UsageError(f"The {name} is empty. Write it, or leave it out.")
+
+
+class _Prompted(NamedTuple):
+    table: Table
+    columns: Columns
+    given: UserPrompts
+    prompt: Prompt | None
+    user: Prompt | None  # The user's message, where the prompt is a system prompt.
+    around_context: tuple[str, ...] = ()
+
+
+def _with_prompts(table: Table, columns: Columns, given: UserPrompts) -> _Prompted:
+    """A log brings prompts and columns of its own."""
+    if table.schema.name != "chat":
+        given = given.on(columns)
+        return _Prompted(table, columns, given, *given.prompts(columns))
+    columns = Columns(tuple(dict.fromkeys([*columns.inputs, chat.TEXT])), columns.label)
+    given = given.on(columns)
+    prompt, user, columns, notes = chat_log.log_prompts(table, columns, given)
+    around = chat_log.around_context(prompt) if prompt else ()
+    table = chat_log.with_log_columns(table, columns.inputs, around)
+    table = replace(table, notes=(*table.notes, *notes))
+    return _Prompted(table, columns, given, prompt, user, around)
+
+
+def _with_classes(
+    table: Table, columns: Columns, settings: TaskSettings, prompts: Iterable[Prompt | None]
+) -> tuple[Table, tuple[str, ...], tuple[str, ...]]:
+    """The usable rows, their classes, and the word for each. Generation has no classes."""
+    classify = settings.task == "classify"
+    table = usable_rows(
+        table,
+        columns,
+        classify=classify,
+        offered=" ".join([*(own.text for own in prompts if own), *settings.label_words]),
+        training=isinstance(settings, Settings),
+    )
+    table, classes = clean_labels(table, columns) if classify else (table, ())
+    return table, *_label_words(classes, settings.label_words)
 
 
 def _with_task_columns(table: Table, given: UserPrompts) -> tuple[Table, Columns]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from promptshear.prompts import fences, label_lists
-from promptshear.prompts.template import Prompt
+from promptshear.prompts.template import ROLES, Prompt
 from promptshear.prompts.units import sentence_spans, word_count
 
 # Rows seldom exercise such rules, and a program may depend on a format.
@@ -34,6 +34,17 @@ class Sentence(NamedTuple):
 
 def rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
     """Every sentence outside the demonstrations."""
+    if {role for role, _ in prompt.turns()} <= set(ROLES):
+        return _rules(prompt, labels)
+    # A program's texts go to different calls, so a sentence in one does not repeat another's.
+    return [
+        rule._replace(context=(name, *rule.context))
+        for name, text in prompt.turns()
+        for rule in _rules(text, labels)
+    ]
+
+
+def _rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
     own = (part for part in prompt.parts if part.row is None)
     text = "".join(part.text if part.is_written else "\n\n" for part in own)
     text = label_lists.in_order(text, sorted(labels))

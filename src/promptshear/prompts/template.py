@@ -186,10 +186,12 @@ class Prompt:
 
     def keeps_frame_of(self, start: "Prompt") -> bool:
         """Whether it has the start's columns, its code in order, and its beginning of a reply."""
+        # A program's texts hold no row, and the last may be named "assistant".
+        begins_reply = start.begins_reply and bool(start.slots or start.code)
         return (
             self.code == start.code
             and set(start.slots) <= {*self.slots, MASK}
-            and (not start.begins_reply or self._turns[-1] == start._turns[-1])
+            and (not begins_reply or self._turns[-1] == start._turns[-1])
         )
 
     @property

@@ -6,6 +6,7 @@ import os
 from itertools import count
 from pathlib import Path
 
+from promptshear.data.file_style import FileStyle, file_bytes
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.results.result import FORMAT, Result
 from promptshear.storage.migrations import MALFORMED, migrated_result
@@ -53,21 +54,24 @@ def write_file(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.part")
     try:
         draft.unlink(missing_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="")
+        draft.write_bytes(file_bytes(text))
         draft.replace(path)
     except OSError as error:
         advice = write_advice(is_read_only=error.errno in (errno.EACCES, errno.EPERM, errno.EROFS))
         raise RunStoppedError(f"Cannot write {path} ({error.strerror}). {advice}") from None
 
 
-def write_prompt(folder: Path, prompt: str) -> None:
-    write_file(folder / PROMPT_FILE, prompt + "\n")
+def write_prompt(folder: Path, prompt: str, style: FileStyle = FileStyle()) -> None:  # noqa: B008
+    write_file(folder / PROMPT_FILE, style.saved(prompt))
 
 
 def write_result(result: Result) -> None:
-    write_prompt(result.folder, result.best.prompt)
-    if (files := result.task.prompt_files) and (suffix := files[0].document.suffix) != ".txt":
-        write_file(result.folder / f"prompt{suffix}", result.best.prompt + "\n")
+    task, prompt = result.task, result.best.prompt
+    suffix = task.prompt_files[0].document.suffix if task.prompt_files else ".txt"
+    if not isinstance(prompt, str):  # A program's named texts.
+        prompt, suffix = task.layout.saved(result.best.template), ".json"
+    for name in {PROMPT_FILE, f"prompt{suffix}"}:
+        write_file(result.folder / name, task.prompt_style.saved(prompt))
     write_file(result.folder / RESULT_FILE, result.model_dump_json(indent=2) + "\n")
 
 
