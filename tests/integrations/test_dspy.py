@@ -78,3 +78,22 @@ def test_a_real_server_is_asked_with_shorter_instructions(llama_server):
     assert 4 < shearing.calls <= 40
     assert shearing.after == INSTRUCTIONS or shearing.score_after > 0
     assert shearing.score_after >= shearing.score_before
+
+
+def test_a_rewriter_adds_text_to_the_predictor_that_needs_it():
+    class Shout(dspy.Module):
+        def __init__(self):
+            self.rate = dspy.Predict(dspy.Signature("text -> label", "Rate the review."))
+
+        def forward(self, text):
+            return dspy.Prediction(loud="capital" in self.rate.signature.instructions)
+
+    def metric(example, found):
+        return dspy.Prediction(score=found.loud, feedback="Too quiet.")
+
+    with fake_server(lambda _: "{Write the mood in capital letters.}") as server:
+        optimizer = PromptShear(metric, rewriter="fake", rewriter_url=server.url)
+        program = optimizer.compile(Shout(), trainset=EXAMPLES[:12], valset=EXAMPLES[12:])
+    after = "Rate the review. Write the mood in capital letters."
+    assert program.rate.signature.instructions == after
+    assert program.shearings["rate"][:5] == ("Rate the review.", after, 0, 1, 4)

@@ -136,7 +136,7 @@ def test_a_read_only_folder_is_not_called_full(code, monkeypatch, tmp_path):
     def refuse(*_, **__):
         raise OSError(code, "Refused")
 
-    monkeypatch.setattr(Path, "write_text", refuse)
+    monkeypatch.setattr(Path, "write_bytes", refuse)
     with pytest.raises(PromptshearError, match=r"\(Refused\). The folder is read-only"):
         write_file(tmp_path / "report.html", "")
 

@@ -181,10 +181,14 @@ def export(
 ) -> None:
     """Print a prompt as text, chat messages, a request, a promptfoo config or a Python file."""
     from promptshear.cli.terminal import printable
+    from promptshear.data.file_style import file_bytes
 
     options: dict[str, Any] = {"format": format, "use": use, "point": point, "trust": trust}
     text = promptshear.export(run, rows=not no_rows, **options)
-    sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+    if sys.stdout.isatty():
+        sys.stdout.write(printable(text.replace("\r\n", "\n").removeprefix("\ufeff")))
+    else:
+        sys.stdout.buffer.write(file_bytes(text))
 
 
 def _search(search: Callable[..., Any], as_json: bool, **options: Any) -> None:

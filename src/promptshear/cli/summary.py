@@ -32,7 +32,9 @@ def show_result(result: Result, as_json: bool, already_said: Collection[str]) ->
         f"The {name} prompt (whole in {result.folder / whole}):",
         *(f"  │ {line}" for line in _prompt_lines(result.entry().template)),
     )
-    precision = "" if model.dialect else f", in {model.final_precision}"
+    precision = (
+        "" if model.dialect or result.settings.has_program else f", in {model.final_precision}"
+    )
     section(
         f"{result.metric} on {result.start.test.rows:,} held-out rows, {model.name}{precision}:"
     )
@@ -146,7 +148,8 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"1,000 calls with {use}: {cost.uncached:.4g} USD, or {cost.cached:.4g} cached."
     spent = result.spent
     money = "" if spent.usd is None else f" and {spent.usd:.4g} USD"
+    used = f"{spent.calls:,} calls" if result.settings.has_program else f"{spent.tokens:,} tokens"
     yield (
-        f"Spent {spent.tokens:,} tokens{money} on {spent.candidates:,} candidates in "
+        f"Spent {used}{money} on {spent.candidates:,} candidates in "
         f"{spent.seconds:.0f} s. The report is {result.folder / REPORT_FILE}."
     )

@@ -49,12 +49,20 @@ def stream_table(
     With `aligned`, a list or frame keeps its empty rows, since its caller goes by position.
     """
     names = {own for name in map(loose, named) for own in (name, name.partition(".")[0])}
+    records, name = read_records(source, encoding, names)
+    return assemble(records, name, size, aligned and not isinstance(source, str | PathLike), names)
+
+
+def read_records(
+    source: Source, encoding: str | None = None, named: Collection[str] = ()
+) -> tuple[Records, str]:
+    """The rows before their cells become text, and the source's name."""
     if not isinstance(source, str | PathLike):
-        return assemble(_object_records(source), _UNNAMED, size, aligned, names)
+        return _object_records(source), _UNNAMED
     if isinstance(source, str) and source.startswith(hub.PREFIX):
-        return assemble(hub.named_records(source), source, size, named=names)
+        return hub.named_records(source), source
     path = Path(source).expanduser()
-    return assemble(_file_records(path, encoding, names), str(path), size, named=names)
+    return _file_records(path, encoding, named), str(path)
 
 
 def _object_records(source: Any) -> Records:

@@ -22,6 +22,11 @@ _RANKED = (
 )
 
 
+def _text(spec: ExportSpec) -> str:
+    task = spec.result.task
+    return task.prompt_style.saved(task.layout.saved(spec.prompt))
+
+
 def _messages(spec: ExportSpec) -> list[dict[str, str]]:
     return [{"role": role, "content": spec.with_placeholders(own)} for role, own in spec.messages]
 
@@ -37,7 +42,7 @@ def _request(spec: ExportSpec) -> str:
 
 
 _WRITERS: dict[str, Callable[[ExportSpec], str]] = {
-    "text": lambda spec: spec.result.task.layout.saved(spec.prompt) + "\n",
+    "text": _text,
     "messages": lambda spec: as_json(_messages(spec)),
     "request": _request,
     "promptfoo": promptfoo_config,

@@ -13,8 +13,9 @@ from promptshear.loop.refusals import answered
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.loop.search import Selected, search_and_select, unquoted
 from promptshear.models.base import Usage
+from promptshear.models.program import TOKENS_PER_CALL
 from promptshear.prepare.job import Job
-from promptshear.prepare.planning import Planner
+from promptshear.prepare.program_planning import planner_for
 from promptshear.prompts.template import Prompt
 from promptshear.results.result import Milestone, Result
 from promptshear.search.readout_search import tune
@@ -37,7 +38,7 @@ class Phase:
         self._job = job
         self._earlier = earlier
         self._callback = callback
-        self._planner = Planner(job)
+        self._planner = planner_for(job)
         self._evaluator = Evaluator(store, job.models(), budget, len(earlier))
         self._stage = "Searching"
         self._history: list[Milestone] = []
@@ -63,7 +64,7 @@ class Phase:
         if self._warm and self._warm not in selected.scores and selected.best == job.start:
             # The earlier version may have left too little of the budget to compare the two.
             selected = Selected(self._warm, selected.scores, None)
-        write_prompt(self._store.folder, job.task.layout.saved(selected.best))
+        self._save(selected.best)
 
         tuned = None
         if job.has_readout:
@@ -90,6 +91,10 @@ class Phase:
         )
         return result
 
+    def _save(self, prompt: Prompt) -> None:
+        record = self._job.spec.record
+        write_prompt(self._store.folder, record.layout.saved(prompt), record.prompt_style)
+
     def _warm_note(self) -> str:
         spent = "What it spent counts against the budget."
         if self._evaluator.budget.unit == "candidates":
@@ -102,16 +107,17 @@ class Phase:
     def _find_pace(self) -> None:
         """Time a server on ever larger batches of rows, which the search needs anyway."""
         job, evaluator, rows = self._job, self._evaluator, self._job.spec.rows
+        is_timed = job.target.server or job.program
         if self._earlier:
-            if job.target.server:
-                evaluator.set_pace(self._earlier[-1].spent.tokens, self._earlier[-1].spent.seconds)
+            if is_timed:
+                spent = self._earlier[-1].spent
+                tokens = TOKENS_PER_CALL * spent.calls if job.program else spent.tokens
+                evaluator.set_pace(tokens, spent.seconds)
             return
         evaluator.charge(job.spec.probing)
-        write_prompt(self._store.folder, job.task.layout.saved(self._warm or job.start))
+        self._save(self._warm or job.start)
         with suppress(BudgetSpent):
-            for size in (
-                _PACING_BATCHES if evaluator.budget.unit == "seconds" and job.target.server else ()
-            ):
+            for size in _PACING_BATCHES if evaluator.budget.unit == "seconds" and is_timed else ():
                 batch = [rows.table[row] for row in rows.search[size - 1 : 2 * size - 1]]
                 # The first call alone says little: it fills the server's cache.
                 if not batch or (size > 2 and evaluator.share > _PACING_SHARE):
@@ -141,13 +147,14 @@ class Phase:
             self._history.append(
                 Milestone(
                     tokens=evaluator.usage.tokens,
+                    calls=evaluator.usage.calls,
                     seconds=evaluator.seconds,
                     score=leader.score,
                     length=length,
                 )
             )
             if not (self._earlier or self._warm):  # It must first beat the earlier winner.
-                write_prompt(self._store.folder, self._job.task.layout.saved(leader.prompt))
+                self._save(leader.prompt)
         self._show()
 
     def _show(self, share: float | None = None) -> None:

@@ -74,6 +74,7 @@ def with_losses(own: Answered, like: Outcomes) -> Outcomes:
         "label_lead": _NO_LABEL_LEAD,
         "replies": "",
         "forms": "",
+        "feedback": "",
         "cut_off": False,
     }
     held = {name: old for name, old in vars(like).items() if name in blanks and old is not None}

@@ -15,6 +15,7 @@ from promptshear.models.base import Usage
 from promptshear.prepare.job import Job
 from promptshear.prepare.row_filters import quoted_in
 from promptshear.prompts import changes
+from promptshear.prompts.program_texts import as_texts
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
 from promptshear.results.notes import empty_replies, refused_note
@@ -63,7 +64,7 @@ def assemble(
 
     def point(prompt: Prompt) -> Point:
         return Point(
-            prompt=task.layout.saved(prompt),
+            prompt=as_texts(prompt) if job.program else task.layout.saved(prompt),
             length=problem.length(prompt),
             validation=findings.scores.get(prompt),
             parts=list(prompt.parts),
@@ -78,7 +79,7 @@ def assemble(
         return Entry(
             **vars(point(prompt)) | fitted,
             test=statistics.measure(task, outcomes, rows.test_groups),
-            tokens=tested.tokens[name],
+            tokens=None if job.program else tested.tokens[name],
             unreadable=outcomes.outputs.tolist().count(None),
             change=change,
             demonstrations=_demonstrations(spec, prompt),
@@ -97,6 +98,8 @@ def assemble(
         else own.input + own.output
         for name, own in tested.tokens.items()
     }
+    if job.program:
+        costs = {name: own.length for name, own in entries.items()}
     before = earlier[-1].spent if earlier else Spent()
     removed, added = _changes(start, best)
     return Result(
@@ -160,7 +163,7 @@ def _demonstrations(spec: Spec, prompt: Prompt) -> list[int]:
 
 def _later(milestone: Milestone, by: Spent) -> Milestone:
     shifted = {"tokens": milestone.tokens + by.tokens, "seconds": milestone.seconds + by.seconds}
-    return milestone.model_copy(update=shifted)
+    return milestone.model_copy(update=shifted | {"calls": milestone.calls + by.calls})
 
 
 def _model(job: Job) -> ModelRecord:
@@ -260,17 +263,19 @@ def _refusal_notes(job: Job, refusals: Refusals, tested: Tested) -> list[str]:
         f"({opening(rows.table[place])})": why
         for place, why in sorted(refusals.rows.items())
     }
-    notes = refused_note(list(searched.items()), "for every prompt")
+    failed = "The program raised on" if job.program else "The server would not answer"
+    refused = "program raised with" if job.program else "server refused"
+    notes = refused_note(list(searched.items()), "for every prompt", "row", failed)
     held_out = [(opening(row), why) for row, why in tested.set_aside]
-    notes += refused_note(held_out, "for every prompt", "test row")
+    notes += refused_note(held_out, "for every prompt", "test row", failed)
     if reasons := list(refusals.prompts.values()):
         notes.append(
-            f"The server refused {counted(len(reasons), 'candidate')}, which could not win. The "
+            f"The {refused} {counted(len(reasons), 'candidate')}, which could not win. The "
             f"first reason: {reasons[0]!r}"
         )
     for name, count in tested.lost.items():
         notes.append(
-            f"{name}: the server refused {counted(count, 'test row')} that it answered behind the "
+            f"{name}: the {refused} {counted(count, 'test row')} that it answered behind the "
             "start, which counts as wrong."
         )
     return notes

@@ -49,7 +49,8 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
     dots = [view for view in views if view.name != "tuned" and view.point.validation is not None]
     front = [(point.length, point.validation or 0.0) for point in result.front]
     named = [(view.point.length, view.point.validation or 0.0) for view in dots]
-    progress = [(step.tokens, step.score) for step in result.history]
+    spent_unit = "calls" if result.settings.has_program else "tokens"
+    progress = [(getattr(step, spent_unit), step.score) for step in result.history]
     breakdowns: dict[str, rows.Breakdown] = {
         name: rows.breakdown(tested, name, result.task) for name in result.entries if tested
     }
@@ -66,6 +67,7 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
         # A note may quote a row or a reply.
         notes=[note if with_rows else _QUOTATION.sub("[left out]", note) for note in result.notes],
         explanation=explanation,
+        spent_unit=spent_unit,
         views=views,
         dots=dots,
         front=charts.Chart.of(front + named) if dots else None,

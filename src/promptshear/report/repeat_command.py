@@ -6,6 +6,7 @@ import shlex
 from promptshear.config.flags import flags_of
 from promptshear.config.in_memory import is_in_memory
 from promptshear.config.options import SearchOptions
+from promptshear.report.repeat_call import repeat_call
 from promptshear.results.result import Result
 
 STAND_IN_DATA = "rows.csv"
@@ -15,6 +16,8 @@ _FILES = {"prompt": "start-prompt.txt", "system": "start-system.txt", "tools": "
 
 
 def repeat_command(result: Result) -> str:
+    if result.settings.has_program:
+        return repeat_call(result, _FOLDER)
     settings = result.settings.model_dump(mode="json", exclude_defaults=True)
     sources = {"data": STAND_IN_DATA, **result.sources}
     data = sources.pop("data")

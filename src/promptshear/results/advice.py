@@ -23,6 +23,8 @@ def is_reply(result: Result, name: str) -> bool:
 
 
 def how_scored(result: Result, name: str) -> str:
+    if result.settings.has_program:
+        return f"It was scored on what {result.model.name} returned when given exactly this text."
     if not is_reply(result, name):
         how = "with its fitted readout" if name == "tuned" else "by ranking the label words"
         return (
@@ -56,6 +58,8 @@ def _argument(path: str) -> str:
 def commands(result: Result, rows: str = "NEW_ROWS") -> dict[str, str]:
     """Those that use the recommended result, by what each is for."""
     run, name = run_argument(result), result.recommended
+    if result.settings.has_program:
+        return {"The text for your function": f"promptshear export {run} --use {name}"}
     formats = {"python": "A standalone Python file"}
     if is_reply(result, name):
         formats = {"request": "The whole request", "messages": "The messages alone"} | formats

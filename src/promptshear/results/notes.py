@@ -8,14 +8,19 @@ from promptshear.tasks.base import Outcomes
 _MOST_NAMED = 50
 
 
-def refused_note(rows: Sequence[tuple[str, str]], where: str, noun: str = "row") -> list[str]:
+def refused_note(
+    rows: Sequence[tuple[str, str]],
+    where: str,
+    noun: str = "row",
+    opening: str = "The server would not answer",
+) -> list[str]:
     """Of rows' names and reasons. A reason is shown in quotes, since it may repeat the row."""
     if not rows:
         return []
     names = [name for name, _ in rows]
     more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     return [
-        f"The server would not answer {counted(len(names), noun)}, set aside {where}: "
+        f"{opening} {counted(len(names), noun)}, set aside {where}: "
         f"{', '.join(names[:_MOST_NAMED])}{more}. The first reason: {rows[0][1]!r}"
     ]
 

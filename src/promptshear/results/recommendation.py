@@ -48,6 +48,9 @@ def _judge(name: Choice, entry: Entry, constant: float | None, cost: float) -> R
         else f"costs {cost:.1f} times as much a call"
     )
 
+    if entry.tokens is None:  # A program's tokens are unknown, so lengths were compared.
+        price = f"is {1 - cost:.0%} shorter" if cost < 1 else f"is {cost:.1f} times as long"
+
     def keep(reason: str) -> Recommendation:
         return Recommendation("start", True, reason)
 

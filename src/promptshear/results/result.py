@@ -7,13 +7,16 @@ from pydantic import BaseModel, Field
 
 from promptshear.config.settings import Answer, Settings
 from promptshear.data.columns import Columns
+from promptshear.data.file_style import FileStyle
 from promptshear.errors import UsageError
 from promptshear.models.server.settings import Dialect
+from promptshear.prompts.program_texts import Texts
 from promptshear.prompts.prompt_file import PromptFile
 from promptshear.prompts.template import Part, Prompt
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.generation.decoding import Decoding
+from promptshear.tasks.generation.program import ProgramLayout
 
 FORMAT = 2  # Of the run folder.
 Verdict = Literal["better", "no worse", "inconclusive", "worse", "unchanged"]
@@ -49,7 +52,7 @@ class Comparison(BaseModel):
 class Point(BaseModel):
     """A prompt, and its score on the rows that chose it (so an optimistic one)."""
 
-    prompt: str  # In the user's own syntax and kind of file.
+    prompt: Texts  # In the user's own syntax and kind of file; a dict for a program's named texts.
     length: int
     validation: float | None
     parts: list[Part]  # The prompt with its frozen text and demonstrations marked.
@@ -79,6 +82,7 @@ class Milestone(BaseModel):
     """The search's best so far, scored on the rows that the search had used by then."""
 
     tokens: int
+    calls: int = 0
     seconds: float
     score: float
     length: int
@@ -123,6 +127,8 @@ class TaskRecord(BaseModel):
     several_right: bool = False  # A reference may be a list, of which any answer is right.
     label_set: tuple[str, ...] = ()  # The labels, where a row has a set of them.
     around_context: tuple[str, ...] = ()  # What a log's varying system messages start and end with.
+    prompt_style: FileStyle = FileStyle()
+    program_start: list[Part] = []  # Set where the target is the user's own function.
 
     @property
     def answer(self) -> Answer:
@@ -134,6 +140,8 @@ class TaskRecord(BaseModel):
 
     @property
     def layout(self) -> Layout:
+        if self.program_start:
+            return ProgramLayout(start=Prompt(tuple(self.program_start)))
         user = None if self.user_template is None else Prompt(tuple(self.user_template))
         return Layout(user, self.prompt_files)
 
@@ -158,7 +166,7 @@ class Split(BaseModel):
             "held out to test": self.test,
             "left out of the test as repeats of DATA or the prompt": self.test_duplicates,
             "left out as too long": self.too_long,
-            "refused by the server": self.refused,
+            "refused by the server or program": self.refused,
         }
         return "Rows: " + ", ".join(f"{n:,} {use}" for use, n in counts.items() if n) + "."
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from promptshear.prompts import fewshot, label_lists
+from promptshear.prompts.program_texts import before_row
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.auto.edits import Edit
 from promptshear.search.auto.operators.base import Context, Operator
@@ -129,7 +130,7 @@ def with_sentence(prompt: Prompt, sentence: str) -> list[Part]:
     parts = list(prompt.parts)
     if parts and _is_editable(parts[-1]) and re.search(r"\w[.?!]\Z", parts[-1].text):
         return [*parts, Part(f" {sentence}")]
-    head = fewshot.split_query(prompt)[0] if prompt.slots else parts
+    head = fewshot.split_query(prompt)[0] if prompt.slots else before_row(prompt)
     first = next((i for i, part in enumerate(head) if part.row is not None), len(head))
     before = Prompt(tuple(head[:first]))
     end = len(re.sub(r"(?:\s|\[\w+\]\n)*\Z", "", before.text))
