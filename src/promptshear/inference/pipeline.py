@@ -1,7 +1,7 @@
 """Use a prompt outside a search: score it on labelled rows, or predict."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,19 +11,19 @@ import numpy as np
 
 from promptshear.config.callback import Callback, Status
 from promptshear.config.settings import TaskSettings
+from promptshear.data.columns import with_nested
 from promptshear.data.groups import group_numbers, input_key
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
+from promptshear.inference.asker import Asker
 from promptshear.loop.refusals import Answered, answered, none_answered
 from promptshear.messages import counted
-from promptshear.models.asking import ask_directly
 from promptshear.models.base import Floats, Model, Precision, Query, Value
 from promptshear.models.server.settings import Dialect
-from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
 from promptshear.prepare.probing import sample_chats
 from promptshear.prepare.row_filters import overflowing, quoted_in
-from promptshear.prepare.task_record import build_task, conform, frame
+from promptshear.prepare.task_record import Frame, build_task, conform, frame
 from promptshear.prompts.template import Prompt
 from promptshear.results import statistics
 from promptshear.results.notes import empty_replies, refused_note
@@ -32,6 +32,7 @@ from promptshear.storage.searched_rows import searched_rows
 from promptshear.tasks.base import Outcomes, Role, Task
 
 _ROWS_PER_REQUEST = 500
+_DIRECT = Asker()
 Item = TypeVar("Item")
 
 
@@ -43,22 +44,15 @@ class Pipeline:
     task: Task
     record: TaskRecord
     models: dict[Role, Model]
+    asker: Asker = _DIRECT
 
     @classmethod
     def of_prompt(cls, table: Table, settings: TaskSettings) -> tuple["Pipeline", Table]:
         """Also gives the table as the task reads it."""
-        target = cache(partial(_open_target, settings, settings.dtype))
-        framed = frame(table, settings, target)
-        if framed.prompt is None:
-            raise UsageError("Name the prompt to score with --prompt or --system, or a --run.")
-        if len(framed.record.classes) == 1:
-            raise UsageError(
-                f"{table.name} has only one class. Name every class with --label-words a=a,b=b."
-            )
+        target = cache(partial(open_target, settings, settings.dtype))
+        prompt, framed = frame_prompt(table, settings, target)
         rows = framed.table.rows
-        return cls.afresh(
-            framed.prompt, framed.record, framed.settings, rows, target()
-        ), framed.table
+        return cls.afresh(prompt, framed.record, framed.settings, rows, target()), framed.table
 
     @classmethod
     def afresh(
@@ -68,15 +62,15 @@ class Pipeline:
         settings: TaskSettings,
         rows: Sequence[Row],
         target: Backend | None = None,
+        asker: Asker = _DIRECT,
     ) -> "Pipeline":
         """On a model of which nothing is known yet. It is probed with the first rows."""
         chats, labels = sample_chats(build_task(record, settings), prompt, rows), record.label_words
-        target, _ = (target or _open_target(settings, settings.dtype)).probed(chats, labels)
-        record = record.model_copy(
-            update={"reply_tokens": reply_tokens(settings, target, labels, chats)}
-        )
+        target = target or open_target(settings, settings.dtype)
+        target, reply_tokens = asker.probed("target", target, settings, chats, labels)
+        record = record.model_copy(update={"reply_tokens": reply_tokens})
         task = build_task(record, settings, target.final.info)
-        return cls(prompt, task, record, _Models(target.final, settings))
+        return cls(prompt, task, record, _Models(target.final, settings, asker), asker)
 
     @classmethod
     def of_result(cls, result: Result, use: Choice | None, settings: TaskSettings) -> "Pipeline":
@@ -85,7 +79,7 @@ class Pipeline:
         precision = settings.dtype or (
             "bfloat16" if model.final_precision == "bfloat16" else "float32"
         )
-        backend = _open_target(settings, precision, model.dialect)
+        backend = open_target(settings, precision, model.dialect)
         if backend.final.info.identity != model.identity and precision == model.final_precision:
             warnings.warn(
                 f"{model.name} has changed since this run. Check the prompt again with "
@@ -96,7 +90,7 @@ class Pipeline:
         return cls(entry.template, task, result.task, _Models(backend.final, settings))
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
-        return ask_directly(self.models[role], queries)
+        return self.asker.ask(role, self.models[role], queries)
 
     def batches(self, rows: Sequence[Row], *, scored: bool = True) -> Iterator[Outcomes]:
         measure = self.task.measure if scored else self.task.predict
@@ -130,6 +124,36 @@ class Pipeline:
     def by_class(self, probabilities: Floats) -> list[dict[str, float]]:
         return [dict(zip(self.record.classes, row, strict=True)) for row in probabilities.tolist()]
 
+    def unsendable(self, rows: dict[int, Row]) -> dict[int, UsageError]:
+        """The rows on which the prompt's template fails, and those that overflow the model."""
+        errors: dict[int, UsageError] = {}
+        for place, row in rows.items():
+            try:
+                self.task.layout.chat(self.prompt, row)
+            except UsageError as error:
+                errors[place] = error
+        rest = [place for place in rows if place not in errors]
+        long = overflowing(self.models["target"], self.task, self.prompt, [rows[p] for p in rest])
+        return errors | {rest[index]: error for index, error in long.items()}
+
+    def score(self, table: Table, callback: Callback) -> tuple[Outcomes, dict[int, str]]:
+        """The outcomes of the rows that were answered, and by place why each other was refused."""
+        self.task.check(table)
+        for place, error in sorted(self.unsendable(dict(enumerate(table.rows))).items()):
+            raise type(error)(f"Row {table.numbers[place]} of {table.name}: {error}")
+        pieces, refused = self.answers(table.rows, callback=callback)
+        if not pieces:
+            raise none_answered(refused.values())
+        return Outcomes.joined(pieces), refused
+
+    def remarks(self, rows: Sequence[Row], outcomes: Outcomes) -> Iterator[str]:
+        if quoted := quoted_in(self.prompt, rows, self.record.inputs):
+            yield f"The prompt quotes {len(quoted):,} of these rows, and they are counted."
+        if unreadable := outcomes.outputs.tolist().count(None):
+            yield f"{counted(unreadable, 'row')} got no readable answer, which counts as wrong."
+        if empty := empty_replies(outcomes):
+            yield f"The reply to {counted(empty, 'row')} was empty."
+
     def evaluate(
         self,
         table: Table,
@@ -139,16 +163,12 @@ class Pipeline:
         run: Path | None = None,
     ) -> Evaluation:
         """Every row, in order. `run` is the folder of the search that found the prompt."""
-        table = conform(table, self.record)
-        self.task.check(table)
-        model, rows = self.models["target"], table.rows
-        for place, error in overflowing(model, self.task, self.prompt, rows).items():
-            raise type(error)(f"Row {table.numbers[place]} of {table.name}: {error}")
-        pieces, refused = self.answers(rows, callback=callback)
-        if not pieces:
-            raise none_answered(refused.values())
-        outcomes = Outcomes.joined(pieces)
-        rows = [row for place, row in enumerate(rows) if place not in refused]
+        table, model = (
+            with_nested(conform(table, self.record), [group or ""]),
+            self.models["target"],
+        )
+        outcomes, refused = self.score(table, callback)
+        rows = [row for place, row in enumerate(table.rows) if place not in refused]
 
         def by_row(items: Iterable[Item]) -> list[Item | None]:
             waiting = iter(items)
@@ -157,14 +177,7 @@ class Pipeline:
         named = [(f"row {table.numbers[place]}", why) for place, why in refused.items()]
         notes = [*table.notes, *refused_note(named, "from the score")]
         notes += _searched_note(run, rows, self.record.inputs) if run else []
-        if quoted := quoted_in(self.prompt, rows, self.record.inputs):
-            notes.append(f"The prompt quotes {len(quoted):,} of these rows, and they are counted.")
-        if unreadable := outcomes.outputs.tolist().count(None):
-            notes.append(
-                f"{counted(unreadable, 'row')} got no readable answer, which counts as wrong."
-            )
-        if empty := empty_replies(outcomes):
-            notes.append(f"The reply to {counted(empty, 'row')} was empty.")
+        notes += self.remarks(rows, outcomes)
         group = next((name for name in table.columns if loose(name) == loose(group or "")), None)
         groups = group_numbers(rows, self.record.columns, group)
         probabilities = self.probabilities(rows, outcomes) if with_probabilities else None
@@ -183,6 +196,25 @@ class Pipeline:
         )
 
 
+def columns_of(result: Result) -> list[str]:
+    """The columns that a run reads. Its prompt may be a log's text, whose braces name nothing."""
+    return [*result.task.inputs, *filter(None, [result.task.label, result.settings.group])]
+
+
+def frame_prompt(
+    table: Table, settings: TaskSettings, target: Callable[[], Backend]
+) -> tuple[Prompt, Frame]:
+    """The prompt to score, with its task and rows. No model is asked anything."""
+    framed = frame(table, settings, target)
+    if framed.prompt is None:
+        raise UsageError("There is no prompt to score. Name one with --prompt or --system.")
+    if len(framed.record.classes) == 1:
+        raise UsageError(
+            f"{table.name} has only one class. Name every class with --label-words a=a,b=b."
+        )
+    return framed.prompt, framed
+
+
 def _searched_note(run: Path, rows: Sequence[Row], inputs: Sequence[str]) -> list[str]:
     advice = "They are counted, so the score leans high; the run's own test is on held-out rows."
     if (searched := searched_rows(run)) is None:
@@ -194,7 +226,7 @@ def _searched_note(run: Path, rows: Sequence[Row], inputs: Sequence[str]) -> lis
     )
 
 
-def _open_target(
+def open_target(
     settings: TaskSettings, precision: Precision | None, dialect: Dialect | None = None
 ) -> Backend:
     return Backend.open(
@@ -210,11 +242,12 @@ def _open_target(
 class _Models(dict[Role, Model]):
     """A metric's models open on first use, which in prediction is seldom."""
 
-    def __init__(self, target: Model, settings: TaskSettings) -> None:
+    def __init__(self, target: Model, settings: TaskSettings, asker: Asker = _DIRECT) -> None:
         super().__init__({"target": target})
         self._settings = settings
+        self._asker = asker
 
     def __missing__(self, role: Role) -> Model:
         precisions = (self._settings.dtype, self._settings.dtype)
         backend = Backend.open(*self._settings.helpers[role], None, precisions, role=role)
-        return self.setdefault(role, backend.probed()[0].final)
+        return self.setdefault(role, self._asker.probed(role, backend, self._settings)[0].final)

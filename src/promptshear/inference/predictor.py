@@ -13,11 +13,10 @@ from promptshear.config.callback import Callback
 from promptshear.data.reading import Source, stream_table
 from promptshear.data.table import Row, Table
 from promptshear.data.unusable import blank_rows
-from promptshear.errors import ContextOverflowError, UsageError
-from promptshear.inference.pipeline import Pipeline
+from promptshear.errors import UsageError
+from promptshear.inference.pipeline import Pipeline, columns_of
 from promptshear.models.base import Precision
-from promptshear.prepare.row_filters import overflowing
-from promptshear.prepare.task_record import named_columns, with_inputs
+from promptshear.prepare.task_record import with_inputs
 from promptshear.results.result import Choice
 from promptshear.storage import trust
 from promptshear.storage.folder import read_result
@@ -30,6 +29,9 @@ class Prediction(NamedTuple):
     probabilities: dict[str, float] | None = None  # Empty for a blank row.
     error: str | None = None
     refused: bool = False  # The `error` is a server's refusal of this row.
+
+
+_Outcome = tuple[Prediction, UsageError | None]
 
 
 class Predictor:
@@ -64,15 +66,11 @@ class Predictor:
     def stream(
         self, rows: Source, callback: Callback | None = None, *, exact: bool = False
     ) -> Iterator[Prediction]:
-        """In order and in bounded memory. A row that is too long gets an error of its own.
+        """In order and in bounded memory. A row that cannot be sent gets an error of its own.
 
         Where the answer is a reply, `exact` probabilities cost a second pass.
         """
-        named = [*named_columns(self._settings), *self.result.task.inputs]
-        for table in stream_table(rows, aligned=True, encoding=self._encoding, named=named):
-            for note in table.notes:
-                (callback or Callback()).note(note)
-            yield from self._answer(table, exact)
+        return (prediction for prediction, _ in self._stream(rows, callback or Callback(), exact))
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -80,19 +78,26 @@ class Predictor:
         return Pipeline.of_result(self.result, self._use, self._settings)
 
     def _all(self, rows: Source, exact: bool) -> Iterator[Prediction]:
-        for prediction in self.stream(rows, exact=exact):
+        for prediction, error in self._stream(rows, Callback(), exact):
             if prediction.refused and not exact:
-                warnings.warn(str(prediction.error), stacklevel=3)
-            elif prediction.error:
-                raise (UsageError if prediction.refused else ContextOverflowError)(prediction.error)
+                warnings.warn(str(error), stacklevel=3)
+            elif error:
+                raise error
             yield prediction
 
-    def _answer(self, table: Table, exact: bool) -> Iterator[Prediction]:
-        inputs = with_inputs(table, self.result.task)
-        rows, blank = inputs.rows, blank_rows(inputs, self.result.task.inputs)
-        pipeline = self.pipeline
-        errors = overflowing(pipeline.models["target"], pipeline.task, pipeline.prompt, rows)
-        places = [place for place in range(len(rows)) if place not in errors and place not in blank]
+    def _stream(self, rows: Source, callback: Callback, exact: bool) -> Iterator[_Outcome]:
+        named = columns_of(self.result)
+        for table in stream_table(rows, aligned=True, encoding=self._encoding, named=named):
+            for note in table.notes:
+                callback.note(note)
+            yield from self._answer(table, exact)
+
+    def _answer(self, table: Table, exact: bool) -> Iterator[_Outcome]:
+        inputs, pipeline = with_inputs(table, self.result.task), self.pipeline
+        blank = blank_rows(inputs, self.result.task.inputs)
+        rows = {place: row for place, row in enumerate(inputs.rows) if place not in blank}
+        errors = pipeline.unsendable(rows)
+        places = [place for place in rows if place not in errors]
         answers: Iterator[tuple[str | None, dict[str, float] | None]] = iter(())
         pieces, reasons = pipeline.answers([rows[place] for place in places], scored=False)
         refused = {places[index]: why for index, why in reasons.items()}
@@ -103,13 +108,14 @@ class Predictor:
             answers = zip_longest(
                 outcomes.outputs, [] if chances is None else pipeline.by_class(chances)
             )
-        for place, row in enumerate(table.rows):
+        for place, (number, row) in enumerate(zip(table.numbers, table.rows, strict=True)):
             if place in blank:
-                yield Prediction(row, None, {})
+                yield Prediction(row, None, {}), None
             elif place in errors:
-                yield Prediction(row, None, error=f"Row {table.numbers[place]}: {errors[place]}")
+                error = type(errors[place])(f"Row {number}: {errors[place]}")
+                yield Prediction(row, None, error=str(error)), error
             elif place in refused:
-                error = f"The server refused row {table.numbers[place]}: {refused[place]}"
-                yield Prediction(row, None, error=error, refused=True)
+                error = UsageError(f"The server refused row {number}: {refused[place]}")
+                yield Prediction(row, None, error=str(error), refused=True), error
             else:
-                yield Prediction(row, *next(answers))
+                yield Prediction(row, *next(answers)), None
