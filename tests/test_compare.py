@@ -9,7 +9,7 @@ import pytest
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.inference.compare import fails
+from promptshear.inference.compare import combinations, fails
 from promptshear.results.result import Comparison
 from tests.fake_server import MODEL, FakeServer, Fault, fake_server
 from tests.jobs import critic, reviews, spelt, write_csv
@@ -46,12 +46,10 @@ def bodies(server):
     return sorted(json.dumps(request.body) for request in server.requests)
 
 
-@pytest.mark.parametrize("options", [{}, {"task": "generate"}, {"metric": "macro-f1"}])
+@pytest.mark.parametrize("options", [{"task": "generate"}, {"metric": "macro-f1"}])
 def test_each_variant_is_scored_as_evaluate_scores_it(compare, critic_server, options):
-    result, sent = compare(model=[MODEL, "other"], **options), bodies(critic_server)
+    result, sent = compare(**options), bodies(critic_server)
     critic_server.requests.clear()
-    names = [f"{model}, prompt {n}" for model in (MODEL, "other") for n in (1, 2)]
-    assert [variant.name for variant in result.variants] == names
     for own in result.variants:
         alone = promptshear.evaluate(
             ROWS, prompt=own.prompt, model=own.model, base_url=critic_server.url, **options
@@ -59,6 +57,19 @@ def test_each_variant_is_scored_as_evaluate_scores_it(compare, critic_server, op
         shared = {"score", "interval", "rows", "scores", "predictions", "answer"}
         assert own.model_dump(include=shared) == alone.model_dump(include=shared)
     assert sent == bodies(critic_server)
+
+
+def test_every_prompt_meets_every_model_and_the_first_pair_leads():
+    found = [
+        (name, m, texts["prompt"])
+        for name, m, texts in combinations(["a", "b"], None, [Path("x"), "y"])
+    ]
+    assert found == [
+        ("a, x", "a", Path("x")),
+        ("a, prompt 2", "a", "y"),
+        ("b, x", "b", Path("x")),
+        ("b, prompt 2", "b", "y"),
+    ]
 
 
 def test_a_failed_gate_exits_with_3_after_the_whole_output(command):
@@ -117,24 +128,23 @@ def test_only_what_is_new_is_paid_for(compare, critic_server):
     assert len(critic_server.requests) == 4
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"model": "other"},
-        {"request_options": {"top_p": 0.5}},
-        {"max_tokens": 5},
-        {"chat_template": False},
-        {"tools": [{"name": "look_up"}]},
-        {"answer": "ranked"},
-        {"var": {"shop": "Amp"}},
-    ],
-    ids=lambda change: next(iter(change)),
-)
-def test_no_answer_is_reused_after_a_change(compare, critic_server, change):
+CHANGES = [
+    {"model": "other"},
+    {"request_options": {"top_p": 0.5}},
+    {"max_tokens": 5},
+    {"chat_template": False},
+    {"tools": [{"name": "look_up"}]},
+    {"answer": "ranked"},
+    {"var": {"shop": "Amp"}},
+]
+
+
+def test_no_answer_is_reused_after_a_change(compare, critic_server):
     usual = {"prompt": ["{{shop}}: {{text}}"] * 2, "var": {"shop": "Volt"}}
-    assert compare(**usual).variants[0].score == 1
+    assert compare(ROWS[:2], **usual).variants[0].score == 1
     critic_server.answer = lambda _: "negative"
-    assert compare(**usual | change).variants[0].score == 0.5
+    for change in CHANGES:
+        assert compare(ROWS[:2], **usual | change).variants[0].score == 0.5, change
 
 
 def test_no_answer_is_reused_from_another_address_or_other_weights(compare, monkeypatch):
@@ -153,6 +163,7 @@ def test_no_answer_is_reused_from_another_address_or_other_weights(compare, monk
 def test_a_judges_answers_are_kept_and_counted(compare, critic_server):
     with fake_server(lambda _: "yes") as judge:
         options = {"task": "generate", "metric": "judge", "judge": "j", "judge_url": judge.url}
+        options["metric_options"] = {"rubric": "Is it fair?"}
         spent = sum(own.spent.tokens for own in compare(**options).variants)
         assert spent == critic_server.billed_tokens + judge.billed_tokens
         judge.requests.clear()

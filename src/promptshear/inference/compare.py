@@ -256,7 +256,9 @@ def _changed(own: _Scored, baseline: _Scored) -> Iterator[ChangedRow]:
 
 def _notes(scored: Sequence[_Scored]) -> Iterator[str]:
     for own in scored:
-        yield from own.plan.frame.table.notes
+        for note in own.plan.frame.table.notes:
+            is_shared = all(note in other.plan.frame.table.notes for other in scored)
+            yield note if is_shared else f"{own.plan.name}: {note}"
     refused = {n: why for own in reversed(scored) for n, why in own.refused.items()}
     yield from refused_note([(f"row {n}", refused[n]) for n in sorted(refused)], "for all alike")
     for own in scored:
