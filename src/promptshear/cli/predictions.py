@@ -23,7 +23,7 @@ def write_predictions(predictor: Predictor, use: str | None, data: str, as_json:
             data, terminal, exact=as_json
         ):
             failures, first_error = failures + bool(error), first_error or error
-            if refused and error:
+            if error and (refused or failures > 1):  # The first is raised at the end.
                 terminal.note(error)
             blank += probabilities == {}
             unreadable += output is None and not error and probabilities != {}

@@ -21,7 +21,11 @@ SCHEMA = Schema("chat", (TEXT,), ("label", "labels", "ideal", REPLY))
 
 _PLACES = ("messages", "input", "conversations", "conversation", "prompt")
 _REQUESTS = ("request", "body")
-_ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "developer": "system"}
+_ROLES = {
+    "human": "user",
+    "developer": "system",
+    **dict.fromkeys(("gpt", "ai", "model"), "assistant"),
+}
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -54,7 +58,7 @@ def _flatten(path: tuple[str, ...], record: Record, found: Findings) -> Record:
     messages = _conversation(field_at(record, *path))
     if system := field_at(request, SYSTEM):
         messages = [{"role": "system", "content": system}, *messages]
-    if tools := field_at(request, "tools"):
+    if tools := field_at(request, "tools") or field_at(request, "functions"):
         row["tools"] = tools
     for key in (REPLY, "response", "completion"):
         if key in row and (replies := _replies(row[key])):
@@ -70,6 +74,9 @@ def _flatten(path: tuple[str, ...], record: Record, found: Findings) -> Record:
         opening.append(turns.pop(0)["content"])
     reply = turns.pop() if turns and turns[-1]["role"] == "assistant" else {}
     text = turns.pop()["content"] if turns and turns[-1]["role"] == "user" else ""
+    text = text if text.strip() else ""
+    if not text and turns and turns[-1]["role"] == "assistant":
+        turns = []  # The last message is blank, so there is nothing to reply to.
     return row | {
         SYSTEM: _one_copy("\n\n".join(opening)),
         HISTORY: json.dumps(turns, ensure_ascii=False) if turns else "",
@@ -103,7 +110,7 @@ def _replies(value: Any) -> list[Record]:
 
 def _turns(message: Record, found: Findings) -> Iterator[dict[str, Any]]:
     """One message as OpenAI's chat API takes it, with text as its content."""
-    role = str(message.get("role") or message.get("from")).lower()
+    role = str(message.get("role") or message.get("from")).strip().lower()
     content = message.get("content", message.get("value"))
     calls = [
         _call(call.get("id"), call.get("function", call), "arguments")
