@@ -205,8 +205,9 @@ def frame_prompt(
     table: Table, settings: TaskSettings, target: Callable[[], Backend]
 ) -> tuple[Prompt, Frame]:
     """The prompt to score, with its task and rows. No model is asked anything."""
-    framed = frame(table, settings, target)
-    if framed.prompt is None:
+    # Only a log can bring its own, so other rows are refused before the model is opened.
+    may_have_one = (settings.prompt, settings.system) != (None, None) or table.schema.name == "chat"
+    if not may_have_one or (framed := frame(table, settings, target)).prompt is None:
         raise UsageError("There is no prompt to score. Name one with --prompt or --system.")
     if len(framed.record.classes) == 1:
         raise UsageError(
