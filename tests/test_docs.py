@@ -4,7 +4,9 @@ import json
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -46,6 +48,7 @@ def small(monkeypatch, tiny_chat, deep):
     monkeypatch.setattr(Checkpoint, "find", find)
     monkeypatch.setattr(Planner, "_chosen", chosen)
     monkeypatch.setattr("promptshear.api.demo_rows", lambda: TICKETS)
+    monkeypatch.setitem(sys.modules, "mlflow", MagicMock())  # It is no dependency.
     monkeypatch.setitem(METHODS, "truncate", None)  # So that the example's entry is undone.
 
 
@@ -57,6 +60,7 @@ def files(tmp_path):
     sums = [json.dumps({"question": f"Say {word}.", "answer": word}) for word in "abcdefgh"]
     (tmp_path / "questions.jsonl").write_text("\n".join(sums))
     (tmp_path / "prompt.txt").write_text("Read this with care.\n\nText: {text}\nAnswer:")
+    (tmp_path / "new-prompt.txt").write_text("Text: {text}\nAnswer:")
     (tmp_path / "system.txt").write_text("Answer the ticket. Be kind.")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
 

@@ -7,6 +7,7 @@ from promptshear.errors import PromptshearError, RunStoppedError, UsageError
 
 __all__ = [
     "Callback",
+    "CompareResult",
     "Comparison",
     "Entry",
     "Estimate",
@@ -23,6 +24,7 @@ __all__ = [
     "TaskOptions",
     "UsageError",
     "__version__",
+    "compare",
     "demo",
     "estimate",
     "evaluate",
@@ -36,6 +38,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from promptshear.api import (
+        compare,
         demo,
         estimate,
         evaluate,
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
     from promptshear.config.callback import Callback, Status
     from promptshear.config.options import SearchOptions, TaskOptions
     from promptshear.inference.predictor import Prediction, Predictor
+    from promptshear.results.compare_result import CompareResult
     from promptshear.results.explanation import Explanation
     from promptshear.results.result import Comparison, Entry, Estimate, Evaluation, Measured, Result
     from promptshear.version import __version__

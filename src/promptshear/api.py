@@ -2,12 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
 from typing import Any, Unpack
 
+import promptshear.inference.compare
 import promptshear.inference.explain
 from promptshear.config.callback import Callback
 from promptshear.config.in_memory import (
@@ -28,7 +29,7 @@ from promptshear.data.table import Table
 from promptshear.data.text import read_prompt
 from promptshear.errors import UsageError
 from promptshear.exports import formats
-from promptshear.inference.pipeline import Pipeline
+from promptshear.inference.pipeline import Pipeline, columns_of
 from promptshear.inference.predictor import Predictor
 from promptshear.loop import lifecycle
 from promptshear.models.base import Precision
@@ -40,7 +41,8 @@ from promptshear.prepare.program import prepare_program
 from promptshear.prepare.program_planning import planner_for
 from promptshear.prepare.request import prepare
 from promptshear.prepare.task_record import conform, named_columns
-from promptshear.report import page
+from promptshear.report import comparison, page
+from promptshear.results.compare_result import CompareResult
 from promptshear.results.explanation import Explanation
 from promptshear.results.result import Choice, Estimate, Evaluation, Result
 from promptshear.storage.folder import check_free, read_result
@@ -165,11 +167,41 @@ def evaluate(
     else:
         result = read_result(_folder(run))
         refuse_program(result.settings.model)
-        named = [*named_columns(result.settings), *result.task.inputs]
-        table = read_table(data, given.get("encoding"), named)
+        table = read_table(data, given.get("encoding"), columns_of(result))
         pipeline, settings = _pipeline_of_run(result, table, use, trust, given)
     folder = None if run is None else _folder(run)
     return pipeline.evaluate(table, callback or Callback(), settings.group, probabilities, folder)
+
+
+def compare(
+    data: Source,
+    *,
+    model: Folder | LoadedModel | Sequence[Folder | LoadedModel],
+    prompt: str | Path | Sequence[str | Path] | None = None,
+    system: str | Path | Sequence[str | Path] | None = None,
+    fail_if_worse: float | None = None,
+    report: Folder | None = None,
+    cache: Folder | None = None,
+    tokenizer: Any = None,
+    callback: Callback | None = None,
+    **options: Any,
+) -> CompareResult:
+    """Score every prompt on every model as `evaluate` would, and set each against the first.
+
+    The result has not `passed` if a drop exceeds `fail_if_worse` points and its interval excludes
+    0. Answers are kept in `cache`, and reused. The other options are those of `evaluate`.
+    """
+    path = None if report is None else comparison.checked_path(_folder(report))
+    variants = {
+        name: TaskSettings.read(with_file_settings(_read(own, tokenizer, **texts, **options)))
+        for name, own, texts in promptshear.inference.compare.combinations(model, system, prompt)
+    }
+    result = promptshear.inference.compare.compare(
+        data, variants, fail_if_worse, None if cache is None else _folder(cache), callback
+    )
+    if path:
+        comparison.write_report(result, path)
+    return result
 
 
 def load(

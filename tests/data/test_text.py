@@ -89,3 +89,10 @@ def test_refusals(tmp_path, size, message):
     (path := tmp_path / "prompt.txt").write_text("x" * size)
     with pytest.raises(UsageError, match=message):
         read_prompt(path)
+
+
+@pytest.mark.parametrize("word", ["à", "µm", "±", "naïve"])
+def test_a_windows_file_of_a_few_words_is_read_as_one(tmp_path, word):
+    text = f"text,label\nThe {word} was fine,good\n"
+    (path := tmp_path / "rows.csv").write_bytes(text.encode("cp1252"))
+    assert "".join(TextFile(path).lines()) == text

@@ -37,6 +37,7 @@ for command in (
     commands.optimize,
     commands.resume,
     commands.evaluate,
+    commands.compare,
     commands.predict,
     commands.report,
     commands.explain,

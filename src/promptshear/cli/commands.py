@@ -42,9 +42,12 @@ Trust = Annotated[
 
 def _taking(options: type) -> Callable[[Command], Command]:
     """Show Typer a flag for each key of a TypedDict, in place of the command's `**options`."""
-    flags = flags_of(options)
 
     def decorate(command: Command) -> Command:
+        flags = {
+            n: f for n, f in flags_of(options).items() if n not in signature(command).parameters
+        }
+
         @wraps(command)
         def with_flags(**given: Any) -> None:
             read = {n: flags[n].read(v) for n, v in given.items() if n in flags and v is not None}
@@ -110,6 +113,34 @@ def evaluate(
 
     options |= {"data": data, "run": run, "use": use, "model": model, "trust": trust}
     show_evaluation(_watched(promptshear.evaluate, probabilities=json, **options)[0], json)
+
+
+@_taking(TaskOptions)
+def compare(
+    data: Data,
+    model: Annotated[list[str], _option("MODEL", "As in evaluate. Repeatable.", "--model")],
+    prompt: Annotated[
+        list[Path] | None, _option("FILE", "As in evaluate. Repeatable.", "--prompt")
+    ] = None,
+    system: Annotated[list[Path] | None, _option("FILE", "A system prompt. Repeatable.")] = None,
+    fail_if_worse: Annotated[
+        float | None,
+        _option("POINTS", "Exit with 3 if a drop exceeds this and its interval excludes 0."),
+    ] = None,
+    report: Annotated[Path | None, _option("FILE.html", "Also write a report.")] = None,
+    cache: Annotated[
+        Path | None,
+        _option("DIR", "Where answers are kept. Default: ~/.local/state/promptshear/answers."),
+    ] = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Score prompts by models on the same rows. The first prompt and model are the baseline."""
+    from promptshear.cli.compare import show_comparison
+
+    options |= {"model": model, "prompt": prompt, "system": system, "cache": cache}
+    options |= {"data": data, "fail_if_worse": fail_if_worse, "report": report}
+    show_comparison(_watched(promptshear.compare, **options)[0], json, report)
 
 
 def predict(

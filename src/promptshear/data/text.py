@@ -22,6 +22,7 @@ _LEGACY = [
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1257))),
     *("big5hkscs", "euc-jp", "gb18030", "iso8859-2", "koi8-r", "mac-roman"),
 ]
+_PRIOR = {"cp1252": 2}  # By far the commonest, which matters where a file has few letters to go by.
 _SAMPLE_BYTES = 1 << 16
 
 
@@ -41,13 +42,15 @@ class TextFile:
             ) from None
         with explaining_failures(path):
             sample = _telling_sample(path)
-        found = chardet.detect(
+        guesses = chardet.detect_all(
             sample,
+            ignore_threshold=True,
             max_bytes=_SAMPLE_BYTES * 2,
             include_encodings=_UNICODE if encoding else _UNICODE + _LEGACY,
             no_match_encoding=None,
             compat_names=False,
         )
+        found = max(guesses, key=lambda g: g["confidence"] * _PRIOR.get(g["encoding"] or "", 1))
         self.encoding = found["encoding"] or encoding or "utf-8"
         doubt = "" if encoding else " If letters look wrong, name the encoding with --encoding."
         note = f"Read {path} as {self.encoding}.{doubt * (self.encoding not in _UNICODE)}"

@@ -79,12 +79,25 @@ def _cell(value: object) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def _column(row: Cells, name: str) -> str:
+    """A dotted path such as user.name leads into a nested value."""
+    outer, *path = [name] if name in row else name.split(".")
+    value = row[outer]
+    try:
+        for key in path:
+            value = json.loads(value) if isinstance(value, str) else value
+            value = value[int(key) if isinstance(value, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return ""
+    return _cell(value)
+
+
 def _chat(config: Json, row: Cells, fill: Callable[[str], str] = str, mask: str = "") -> list[Json]:
     """The messages for a row. All of the row's text passes through `fill`."""
     chat = []
     for role, pieces in config["messages"]:
         if role == "placeholder":
-            turns = json.loads(_cell(row[pieces[0]["column"]]).strip() or "[]")
+            turns = json.loads(_column(row, pieces[0]["column"]).strip() or "[]")
             chat += [turn | {"content": fill(turn.get("content") or "")} for turn in turns]
             continue
         text, outputs = "", _code_outputs(config, pieces, row)
@@ -94,7 +107,7 @@ def _chat(config: Json, row: Cells, fill: Callable[[str], str] = str, mask: str 
             elif "code" in piece:
                 text += fill(outputs.pop(0))
             elif piece["column"] in config["inputs"]:
-                text += fill(_cell(row[piece["column"]]))
+                text += fill(_column(row, piece["column"]))
             else:
                 text = _with_mask(text, mask)
         chat.append({"role": role, "content": text})
@@ -105,7 +118,7 @@ def _code_outputs(config: Json, pieces: list[Any], row: Cells) -> list[str]:
     code = tuple(piece["code"] for piece in pieces if isinstance(piece, dict) and "code" in piece)
     if not code:
         return []
-    cells = {name: _cell(row[name]) for name in config["inputs"]}
+    cells = {name: _column(row, name) for name in config["inputs"]}
     return render_code(code, config["variables"] | cells)
 
 

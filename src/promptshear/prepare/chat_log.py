@@ -10,6 +10,7 @@ from os.path import commonprefix
 from typing import TypeVar
 
 from promptshear.config.settings import TaskSettings
+from promptshear.config.tools import as_tools
 from promptshear.data.columns import Columns
 from promptshear.data.schemas.chat import HISTORY, SYSTEM, TEXT
 from promptshear.data.table import Row, Table
@@ -29,12 +30,14 @@ Own = TypeVar("Own", bound=TaskSettings)
 
 def with_log_tools(table: Table, settings: Own) -> Own:
     """A logged tool call can be repeated only by a model that is offered the log's tools."""
-    if table.schema.name == "chat" and "tools" in table.columns and not settings.tools:
+    is_given = settings.tools or "tools" in settings.request_options
+    if table.schema.name == "chat" and "tools" in table.columns and not is_given:
         cells = {row["tools"] for row in table.rows}
         with suppress(ValueError, TypeError):
             tools = [tool for cell in sorted(cells) if cell for tool in json.loads(cell)]
             named = {tool.get("function", tool).get("name"): tool for tool in map(dict, tools)}
-            return settings.model_copy(update={"tools": list(named.values())})
+            functions = as_tools([tool for name, tool in named.items() if name])
+            return settings.model_copy(update={"tools": functions})
     return settings
 
 
@@ -44,6 +47,11 @@ def log_prompts(
     """As `given.prompts`, with the inputs that a log's turns and system message add."""
     if not {SYSTEM, HISTORY, TEXT} <= set(table.columns):
         raise UsageError(f"Spell a log's {{{TEXT}}}, {{{HISTORY}}} and {{{SYSTEM}}} in lower case.")
+    if CONTEXT not in columns.inputs and any(f"{{{CONTEXT}}}" in f.source for f in given.files):
+        raise UsageError(
+            f"Only the run that made this prompt can fill its {{{CONTEXT}}}. Score it with "
+            "`evaluate --run`, or write your own text or variables in that place."
+        )
     inputs = list(columns.inputs)
     prompt, user = given.prompts(columns)
     notes: list[str] = []

@@ -29,6 +29,7 @@ from promptshear.tasks.classification.metrics import CLASS_METRICS
 from promptshear.tasks.classification.task import Classification
 
 _STATEMENT = re.compile(r"\{%.*?%\}", re.DOTALL)
+_LOOP_VARIABLE = re.compile(r"\{%[-+]?\s*for\s+(\w+)")
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,13 @@ def named_columns(settings: TaskSettings) -> list[str]:
     """Every name by which the options or the prompts may mean a column."""
     text = f"{settings.system or ''}\n{settings.prompt or ''}"
     in_code = [name for code in _STATEMENT.findall(text) for name in re.findall(r"\w+", code)]
+    own = _LOOP_VARIABLE.findall(text)
     return [
-        *braced_names(text),
-        *in_code,
+        *(
+            name
+            for name in (*braced_names(text), *in_code)
+            if name.split(".")[0].strip() not in own
+        ),
         *settings.input,
         *filter(None, [settings.label, settings.group]),
     ]
@@ -63,9 +68,11 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
     settings.check_task()
     table = replace(table, notes=(*table.notes, *filter(None, [kind.note])))
     table, columns, given, prompt, user, around = _with_prompts(table, columns, given)
+    table = _with_message(table, user)
     table, classes, words = _with_classes(table, columns, settings, (prompt, user))
     table = given.checked(table)
-    if user and settings.system is None and (prompt or isinstance(settings, Settings)):
+    from_log = bool(user and settings.system is None and (prompt or isinstance(settings, Settings)))
+    if from_log:
         prompt = prompt or chat_log.plain_start(words)  # A log's start is searched as --system is.
         settings = settings.model_copy(update={"system": prompt.text})
     default_metric, decoding = None, None
@@ -91,6 +98,7 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
         label_set=kind.label_set or (),
         around_context=around,
         prompt_style=style_of(settings.system or settings.prompt),
+        from_log=from_log,
     )
     build_task(record, settings).check(table)
     return Frame(table, record, prompt, settings)
@@ -192,7 +200,14 @@ def build_task(record: TaskRecord, settings: TaskSettings, model: ModelInfo | No
 def with_inputs(table: Table, record: TaskRecord) -> Table:
     """Other rows for the same task, with the inputs that it reads."""
     table = chat_log.with_log_columns(table, record.inputs, record.around_context)
-    return with_columns(table, record.inputs)
+    return _with_message(with_columns(table, record.inputs), record.layout.user)
+
+
+def _with_message(table: Table, user: Prompt | None) -> Table:
+    """A row whose message would be empty is blank, whatever variables it gives a system prompt."""
+    if user and user.is_one_slot:
+        return replace(table, schema=table.schema._replace(inputs=user.slots))
+    return table
 
 
 def conform(table: Table, record: TaskRecord) -> Table:

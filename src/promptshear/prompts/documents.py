@@ -21,8 +21,10 @@ Turn = tuple[str, str]  # A role and its text. Plain text has no role.
 _JSON = re.compile(r'\s*(?:\[\s*\{\s*"(?:role|content)".*\]|\{\s*".*"messages".*\})\s*', re.DOTALL)
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*|---)?\n)* *(?:- +\{? *)?\"?[a-z$][\w-]*\"?:\s")
 _YAML_MESSAGES = re.compile(
-    r"(?:\A|^messages:)(?:[ \t]*(?:#.*|---)?\n)* *[-\[]\s*\{? *\"?(?:role|content)\b", re.MULTILINE
+    r"(?:\A|^messages:)(?:[ \t]*(?:#.*|---)?\n)*[ \t]*[-\[]\s*\{? *\"?(?:role|content)\b",
+    re.MULTILINE,
 )
+_WRAPPED = re.compile(r"\s*```\w*\n((?:(?!```).)*)\n```\s*|(?://[^\n]*\n)+(\[.*\])\s*", re.DOTALL)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*\n\s*", re.DOTALL)
 _ROLE = r"^[ \t]*#?[ \t]*(?P<role>system|developer|user|assistant)[ \t]*:[ \t]*$"
 # How a .prompty file replays a conversation.
@@ -95,6 +97,9 @@ class Document:
 
 def read_document(source: str) -> Document:
     """The kind is told from the content, since a prompt may be given as a string."""
+    inner = "".join(found.groups("")) if (found := _WRAPPED.fullmatch(source)) else ""
+    if _json(inner) or _yaml(inner):
+        raise UsageError("The prompt's messages are in a code fence or after a comment. Remove it.")
     return _json(source) or _prompty(source) or _yaml(source) or _plain(source)
 
 

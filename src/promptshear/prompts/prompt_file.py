@@ -17,7 +17,14 @@ from promptshear.messages import listed
 from promptshear.prompts import syntaxes
 from promptshear.prompts.documents import Document, read_document
 from promptshear.prompts.syntaxes import Piece, Scope, Syntax
-from promptshear.prompts.template import Part, Prompt, as_json, braced_names, with_keep_tags_read
+from promptshear.prompts.template import (
+    HISTORY,
+    Part,
+    Prompt,
+    as_json,
+    braced_names,
+    with_keep_tags_read,
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,7 @@ class PromptFile:
 
     def write(self, prompt: Prompt) -> str:
         """The file's text with this prompt in place of its own, and without `<keep>` tags."""
+        prompt = self._without_logged_turns(prompt)
         turns = self._turns(prompt)
         if prompt.is_conversation and not self.prompt.is_conversation:
             return as_json(turns)  # Plain text has no way to mark turns.
@@ -91,6 +99,9 @@ class PromptFile:
 
     def can_write(self, prompt: Prompt) -> bool:
         """Whether the written text means this prompt. Row text could spell template code."""
+        prompt = self._without_logged_turns(prompt)
+        if _has_history(prompt) and not _has_history(self.prompt):
+            return False
         try:
             return prompt.is_well_formed and all(
                 self._means(text, own)
@@ -127,6 +138,18 @@ class PromptFile:
         pieces = syntaxes.pieces(self.source, self.syntax, self._scope)
         return {p.written for p in pieces if p.part.is_written and "$" in p.written} == {"$$"}
 
+    def _without_logged_turns(self, prompt: Prompt) -> Prompt:
+        """A log's earlier turns go before the row's own message, but are no part of the file."""
+        if _has_history(self.prompt) or not _has_history(prompt):
+            return prompt
+        turns = prompt.turns()
+        place = [role for role, _ in turns].index(HISTORY)
+        if any(own.slots or own.code for _, own in turns[place + 1 : place + 2]):
+            del turns[place]
+        if len(turns) == 1 and not self.prompt.is_conversation:
+            return turns[0][1]
+        return Prompt.of(part for role, own in turns for part in (Part(role, "turn"), *own.parts))
+
     def _split(self, text: str) -> list[Piece]:
         found: list[Piece] = []
         for piece in syntaxes.pieces(text, self.syntax, self._scope):
@@ -157,6 +180,10 @@ class PromptFile:
 
         first_role = "user" if prompt.is_conversation else ""
         return [(role, "".join(map(written, own.parts))) for role, own in prompt.turns(first_role)]
+
+
+def _has_history(prompt: Prompt) -> bool:
+    return any(role == HISTORY for role, _ in prompt.turns())
 
 
 def _meaning(parts: Iterable[Part]) -> tuple[Part, ...]:

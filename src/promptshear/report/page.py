@@ -88,6 +88,11 @@ def _views(result: Result) -> list[View]:
     return [View(*own, marked(start, own[2].template, layout)) for own in found]
 
 
+def rendered(template: str, **values: object) -> str:
+    """Another page in the same style."""
+    return _environment().get_template(template).render(style=_asset("report.css"), **values)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(

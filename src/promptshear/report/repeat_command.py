@@ -26,6 +26,8 @@ def repeat_command(result: Result) -> str:
         if is_in_memory(settings.get(name)):
             lines.append(f"# The {name} was a Python object. First save it as {stand_in}.")
             settings[name] = stand_in
+    if "system" in settings and result.task.from_log:
+        del settings["system"]
     if "tools" in settings:
         settings["tools"] = json.dumps(settings["tools"])
     for name, file in _FILES.items():

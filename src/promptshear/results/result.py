@@ -129,6 +129,7 @@ class TaskRecord(BaseModel):
     around_context: tuple[str, ...] = ()  # What a log's varying system messages start and end with.
     prompt_style: FileStyle = FileStyle()
     program_start: list[Part] = []  # Set where the target is the user's own function.
+    from_log: bool = False  # The system prompt came from the rows, and is text, not a template.
 
     @property
     def answer(self) -> Answer:

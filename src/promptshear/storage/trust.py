@@ -43,7 +43,11 @@ def _actions(settings: TaskSettings) -> list[str]:
     return actions
 
 
+def state_folder() -> Path:
+    """Where this user's own records are kept, outside any run."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "promptshear"
+
+
 def _marker(folder: Path, action: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     name = hashlib.sha256(repr((str(folder.resolve()), action)).encode()).hexdigest()
-    return state / "promptshear" / "trusted" / name
+    return state_folder() / "trusted" / name
