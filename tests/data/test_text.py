@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from promptshear.data.limits import MAX_PROMPT_CHARACTERS
 from promptshear.data.reading import read_table
-from promptshear.data.text import read_prompt
+from promptshear.data.text import TextFile, read_prompt
 from promptshear.errors import UsageError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Read ")

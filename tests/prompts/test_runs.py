@@ -14,7 +14,7 @@ from promptshear.models.base import Message
 from promptshear.models.local.encoding import Encoder
 from promptshear.prompts.template import Span
 from promptshear.storage.folder import write_file
-from tests.fake_server import fake_server
+from tests.fake_server import MODEL, fake_server
 from tests.jobs import critic, flags, on, reviews
 
 PROMPTY = """---
@@ -153,3 +153,31 @@ def test_demonstrations_as_turns_are_each_rendered_from_their_own_row(tmp_path):
     *shown, last = (m["content"] for m in yaml.safe_load(result.best.prompt)["messages"])
     labels = {f"V: {row['text']}": row["label"] for row in reviews(20)}
     assert asked in last and shown and [labels[text] for text in shown[::2]] == shown[1::2]
+
+
+def test_a_key_in_a_prompt_file_reaches_no_file_of_the_run(tmp_path):
+    prompt = PROMPTY.replace("azure_endpoint: ${env:ENDPOINT}", "api_key: made-up-key-123")
+    with fake_server(critic) as server:
+        options = on(server, prompt=prompt, var={"shop": "Volt"})
+        result = promptshear.optimize(reviews(), out=tmp_path / "run", **options)
+    assert "api_key: ${env:API_KEY}" in result.best.prompt
+    assert not any(b"made-up-key" in path.read_bytes() for path in result.folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("{{ a + b }} {{ a * 2 }} {{ 10 - b }} {{ a ~ b }} {{ a + '!' }}", "10 16 8 82 8!"),
+        ("Say {{ a }}{{ b -}}", "Say 82"),
+        ("---\ntitle: Sum\n---\nAdd.\nUser:\n{a} {b}\nAssistant:", None),
+        ('{"task": "add", "messages": [{a}, {b}]}', None),
+        ("- role: adding machine\n- task: do this: add\n- numbers: {a} {b}", None),
+    ],
+)
+def test_a_prompt_is_sent_as_its_author_meant(prompt, expected):
+    rows = [{"a": 8, "b": 2, "output": "10"}]
+    with fake_server(lambda _: "10") as server:
+        own = {"model": MODEL, "base_url": server.url, "task": "generate"}
+        promptshear.evaluate(rows, prompt=prompt, **own)
+    expected = expected or prompt.replace("{a}", "8").replace("{b}", "2")
+    assert server.requests[-1].body["messages"] == [{"role": "user", "content": expected}]

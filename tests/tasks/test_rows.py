@@ -184,3 +184,34 @@ def test_the_encoding_and_dotted_paths_reach_every_file(cli, tmp_path):  # noqa:
     answers = [json.loads(line)["prediction"] for line in predicted.out.splitlines()]
     assert answers == ["negative", "positive"] * 3 + [None]
     assert "Left 1 row blank: there was no input." in predicted.err
+
+
+def test_a_list_that_is_the_whole_answer_is_compared_whole():
+    rows = [{"text": f"9 {n}", "answer": [n, 9]} for n in range(4)]
+    replies = {"9 0": "[0, 9]", "9 1": "[9, 1]", "9 2": "2", "9 3": "[3, 9]"}
+    with fake_server(lambda messages: replies.get(messages[-1]["content"], "ok")) as server:
+        own = {"base_url": server.url, "task": "generate", "metric": "exact"}
+        assert promptshear.evaluate(rows, model=MODEL, system="Sort.", **own).scores == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize("options", [{"prompt": "Solve {sum}"}, {"system": "Add.", "input": "sum"}])
+def test_a_spare_conversation_does_not_make_a_table_a_log(options):
+    turns = [say("user", "Other text"), say("assistant", "Other reply")]
+    rows = [{"sum": f"{spelt(n)}+1", "answer": f"{n}", "messages": turns} for n in range(20)]
+    job = job_of(rows, task="generate", **options)
+    assert (job.task.inputs, job.task.column) == (("sum",), "answer")
+
+
+@pytest.mark.parametrize(("first", "words"), [("+", {}), ("up", {"-": "down"})])
+def test_a_minus_sign_can_be_a_rare_class(first, words):
+    labels = [first] * 20 + ["0"] * 20 + ["-"] * 8
+    rows = [{"text": f"Row {spelt(n)}", "label": label} for n, label in enumerate(labels)]
+    assert "-" in job_of(rows, label_words=words).task.classes
+
+
+def test_evaluate_keeps_the_place_of_a_row_that_is_set_aside():
+    rows = reviews(7)
+    rows[1]["label"] = "N/A"
+    with fake_server(critic) as server:
+        found = promptshear.evaluate(rows, model=MODEL, base_url=server.url, prompt="Mood: {text}")
+    assert found.predictions == [None if row is rows[1] else row["label"] for row in rows]

@@ -25,6 +25,7 @@ class Table:
     numbers: list[int]  # Each row's number as the user sees it, for messages.
     notes: tuple[str, ...] = ()  # Sentences that count what was skipped or merged.
     schema: Schema = Schema()  # noqa: RUF009
+    set_aside: tuple[int, ...] = ()  # The numbers of rows that could not be used.
 
     def with_column(self, name: str, cells: Iterable[str]) -> "Table":
         rows = [row | {name: cell} for row, cell in zip(self.rows, cells, strict=True)]

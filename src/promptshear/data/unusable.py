@@ -35,12 +35,14 @@ def usable_rows(
     classify: bool = False,
     known: Collection[str] = (),
     offered: str = "",
+    named: Collection[str] = (),
     training: bool = False,
 ) -> Table:
     """The table without its unusable rows, which a note names.
 
     To `classify`, a label must be `known` or, if none are, no marker of a missing value, unless
-    the prompt's text has `offered` it. `training` also rules out conflicts and one-off labels.
+    the prompt's text has `offered` it or the user `named` it as a class. `training` also rules out
+    conflicts and one-off labels.
     """
     label = columns.label
     # By place: what is wrong with the row, and any cell to show.
@@ -64,7 +66,8 @@ def usable_rows(
             unknown = set(keys.values()).difference(map(class_key, known))
             drop(labelled(unknown), f"a label that is not one of {listed(list(known))}")
         else:
-            drop(labelled(_markers(Counter(left.values()), offered)), "a marker of a missing label")
+            markers = _markers(Counter(left.values()), offered, named)
+            drop(labelled(markers), "a marker of a missing label")
         if training:
             conflicting = list(_conflicts(table.rows, columns.inputs, left))
             drop(conflicting, "the same input as a row with another label")
@@ -72,11 +75,12 @@ def usable_rows(
     return _without(table, faults) if faults else table
 
 
-def _markers(sizes: Counter[str], offered: str) -> set[str]:
+def _markers(sizes: Counter[str], offered: str, named: Collection[str]) -> set[str]:
     """A marker is a class where it is half as common as a usual class, or the prompt offers it."""
     usual = median([size for key, size in sizes.items() if key not in _MISSING] or [0])
     words = {class_key(word) for word in re.findall(r"""[^\s,;:()\[\]"'`*|]+""", offered)}
     words = {word.rstrip("?") for word in words if any(map(str.isalpha, word))}
+    words |= {*map(class_key, named), *["-"] * ("+" in sizes)}
     return {key for key in _MISSING - words if 0 < sizes[key] < usual / 2}
 
 
@@ -107,6 +111,7 @@ def _without(table: Table, faults: dict[int, tuple[str, str]]) -> Table:
         table,
         rows=[table.rows[place] for place in kept],
         numbers=[table.numbers[place] for place in kept],
+        set_aside=(*table.set_aside, *(table.numbers[place] for place in faults)),
         notes=(*table.notes, f"Set aside {count}. {_sentences(named, _MOST_NAMED)}"),
     )
 

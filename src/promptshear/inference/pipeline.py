@@ -171,8 +171,9 @@ class Pipeline:
         rows = [row for place, row in enumerate(table.rows) if place not in refused]
 
         def by_row(items: Iterable[Item]) -> list[Item | None]:
-            waiting = iter(items)
-            return [None if p in refused else next(waiting) for p in range(len(table.rows))]
+            scored = (number for p, number in enumerate(table.numbers) if p not in refused)
+            found = dict(zip(scored, items, strict=True))
+            return [found.get(number) for number in sorted([*table.numbers, *table.set_aside])]
 
         named = [(f"row {table.numbers[place]}", why) for place, why in refused.items()]
         notes = [*table.notes, *refused_note(named, "from the score")]

@@ -13,6 +13,8 @@ from promptshear.tasks.classification.metrics import CLASS_METRICS
 
 # A list under one of these names gives alternatives. Under any other, it is a set of labels.
 _ANSWER_WORDS = ("ideal", "answer", "expected", "reference", "accept", "gold", "alias", "correct")
+# With --task generate the reply may be the whole list, unless the name says otherwise.
+_ALTERNATIVE_WORDS = ("ideal", "answers", "references", "accept", "alias")
 _LONGEST_CLASS = 60  # Characters.
 
 
@@ -36,6 +38,15 @@ def answer_kind(table: Table, label: str | None, settings: TaskSettings) -> Answ
     is_set = settings.metric == "set"
     is_answer = generates or settings.metric or table.schema.name.startswith("promptfoo")
     is_answer = is_answer or any(word in loose(label) for word in _ANSWER_WORDS)
+    is_plural = any(word in loose(label) for word in _ALTERNATIVE_WORDS)
+    is_plural = is_plural or table.schema.name.startswith("promptfoo")
+    all_lists = all(as_list(cell) is not None for cell in cells)
+    if has_lists and generates and all_lists and not (is_plural or is_set):
+        note = (
+            f"Each list under {place} is one answer. If any item is right, name the column "
+            "`ideal`. For sets, add --metric set."
+        )
+        return AnswerKind(True, note=note)
     if has_lists and is_answer and not is_set:
         note = f"Any answer that is listed under {place} is right. For sets, add --metric set."
         return AnswerKind(True, several_right=True, note=note)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from promptshear.config.settings import TaskSettings
+from promptshear.data.file_style import StyledText, style_of
 from promptshear.prompts.documents import read_document
 
 _SYNONYMS = {
@@ -13,6 +14,10 @@ _SYNONYMS = {
     "max_output_tokens": "max_tokens",
     "stop_sequences": "stop",
 }
+_KEY = re.compile(
+    r"""(?i)(?:api[_-]?key|authorization|secret|password|token)["']? *: *["']?(?:Bearer )?"""
+    r"""([\w.~+/=-]{8,})"""
+)
 _OPTIONS = ("max_tokens", "tools")
 _GENERATION_OPTIONS = ("temperature", "stop")
 _REQUEST_FIELDS = (
@@ -24,6 +29,8 @@ _REQUEST_FIELDS = (
 
 def with_file_settings(options: dict[str, Any]) -> dict[str, Any]:
     """The options that the user gave win over the file's."""
+    texts = {name: options.get(name) for name in ("system", "prompt")}
+    options = options | {n: _without_keys(t) for n, t in texts.items() if isinstance(t, str)}
     own: dict[str, Any] = {}
     fields = dict(options.get("request_options") or {})
     for name, value in _parameters(options.get("system"), options.get("prompt")).items():
@@ -36,6 +43,14 @@ def with_file_settings(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("answer") == "ranked":  # No reply is generated.
         return options
     return own | options | ({"request_options": fields} if fields else {})
+
+
+def _without_keys(source: str) -> str:
+    """A run stores the whole file, and its report holds a copy."""
+    document = read_document(source.replace("\r\n", "\n"))
+    for found in _KEY.finditer(f"{document.head}\n{document.tail}"):
+        source = StyledText.of(source.replace(found[1], "${env:API_KEY}"), style_of(source))
+    return source
 
 
 def unused_settings(settings: TaskSettings) -> list[str]:

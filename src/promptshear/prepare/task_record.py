@@ -45,15 +45,13 @@ def named_columns(settings: TaskSettings) -> list[str]:
     text = f"{settings.system or ''}\n{settings.prompt or ''}"
     in_code = [name for code in _STATEMENT.findall(text) for name in re.findall(r"\w+", code)]
     own = _LOOP_VARIABLE.findall(text)
-    return [
-        *(
-            name
-            for name in (*braced_names(text), *in_code)
-            if name.split(".")[0].strip() not in own
-        ),
-        *settings.input,
-        *filter(None, [settings.label, settings.group]),
-    ]
+    names = [n for n in (*braced_names(text), *in_code) if n.split(".")[0].strip() not in own]
+    names += settings.input
+    # Where the row is made of other columns, a conversation beside them is only a spare column.
+    words = re.findall(r"\w+", loose(" ".join(names)))
+    if (settings.input or settings.prompt) and not {chat.TEXT, chat.HISTORY} & set(words):
+        names += chat.PLACES
+    return [*names, *filter(None, [settings.label, settings.group])]
 
 
 def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -> Frame:
@@ -143,7 +141,8 @@ def _with_classes(
         table,
         columns,
         classify=classify,
-        offered=" ".join([*(own.text for own in prompts if own), *settings.label_words]),
+        offered=" ".join(own.text for own in prompts if own),
+        named=settings.label_words,
         training=isinstance(settings, Settings),
     )
     table, classes = clean_labels(table, columns) if classify else (table, ())

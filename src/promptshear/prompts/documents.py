@@ -14,7 +14,7 @@ import yaml
 
 from promptshear.errors import UsageError
 from promptshear.prompts import scalars
-from promptshear.prompts.template import HISTORY, checked_messages
+from promptshear.prompts.template import HISTORY, ROLES, checked_messages
 
 Turn = tuple[str, str]  # A role and its text. Plain text has no role.
 
@@ -25,6 +25,9 @@ _YAML_MESSAGES = re.compile(
     re.MULTILINE,
 )
 _WRAPPED = re.compile(r"\s*```\w*\n((?:(?!```).)*)\n```\s*|(?://[^\n]*\n)+(\[.*\])\s*", re.DOTALL)
+_HAS_ROLE = re.compile(
+    rf"""\brole["']? *: *["']?(?:{"|".join(ROLES)})["']? *(?:[,}}#]|$)""", re.MULTILINE
+)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?---[ \t]*\n\s*", re.DOTALL)
 _ROLE = r"^[ \t]*#?[ \t]*(?P<role>system|developer|user|assistant)[ \t]*:[ \t]*$"
 # How a .prompty file replays a conversation.
@@ -111,7 +114,7 @@ def _json(source: str) -> Document | None:
     try:
         data = json.loads(source) if source.lstrip().startswith(("[", "{")) else None
     except (ValueError, RecursionError) as error:
-        if _JSON.fullmatch(source):
+        if _JSON.fullmatch(source) and _HAS_ROLE.search(source):
             raise UsageError(f"The prompt is not valid JSON ({error}). Correct it.") from None
         return None
     # JSON is YAML, whose parser says where each value lies, but refuses some characters.
@@ -119,7 +122,9 @@ def _json(source: str) -> Document | None:
 
 
 def _yaml(source: str) -> Document | None:
-    if not (_YAML_START.match(source) and _YAML_MESSAGES.search(source)):
+    if not (
+        _YAML_START.match(source) and _YAML_MESSAGES.search(source) and _HAS_ROLE.search(source)
+    ):
         return None
     data = _loaded(source + "\n")
     return _listed(
@@ -207,7 +212,7 @@ def _prompty(source: str) -> Document | None:
     with suppress(*[UsageError] * (not marks)):  # Markdown may begin in the same way.
         settings = _mapping(_loaded(front[1] or ""))
     model = _mapping(settings.get("model"))
-    if not (model or (marks and settings) or settings.keys() & {"inputs", "sample"}):
+    if not (model or settings.keys() & {"inputs", "sample", *["name"] * bool(marks)}):
         return None
     if computed := _COMPUTED_ROLE.search(_PROMPTY_TURN.sub("", body)):
         raise UsageError(

@@ -4,6 +4,7 @@ Only the code is compiled. The prompt's text and the row's text never pass throu
 """
 
 import json
+import operator
 import re
 import secrets
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 _SEAM = secrets.token_hex()  # Between the outputs of two pieces of code. No row can hold it.
 _ONE_VARIABLE = re.compile(r"(?:\$|\$?\{+\s*\$?)(\w[^{}]*?)\s*\}*")  # In any syntax.
+_TWO_NUMBERS = re.compile(r"(?:-?(?:0|[1-9]\d*)(?:\.\d+)?(?: |\Z)){2}")
 _MOST_OUTPUT = 10_000_000  # Characters.
 
 
@@ -48,6 +50,19 @@ def _comparison(name: str) -> Callable[[_Scalar, Any], Any]:
     return compare
 
 
+def _arithmetic(name: str, order: int) -> Callable[[_Scalar, Any], Any]:
+    def compute(text: _Scalar, other: Any) -> Any:
+        operands = [str(text), str(other) if isinstance(other, _Scalar) else other]
+        if isinstance(other, _Scalar | int | float) and _TWO_NUMBERS.fullmatch(f"{text} {other}"):
+            operands = [json.loads(str(own)) for own in operands]
+        return getattr(operator, name)(*operands[::order])
+
+    return compute
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
+    setattr(_Scalar, f"__{_name}__", _arithmetic(_name, 1))
+    setattr(_Scalar, f"__r{_name}__", _arithmetic(_name, -1))
 for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
     setattr(_Scalar, _name, _comparison(_name))
 
@@ -80,7 +95,7 @@ def _compiled(code: tuple[str, ...], odd_names: tuple[str, ...]) -> Template:
         found = _ONE_VARIABLE.fullmatch(piece)
         if found and found[1] in odd_names:
             return f"{{{{ _values[{found[1]!r}] }}}}"
-        return f"{{{{ {found[1]} }}}}" if found else piece
+        return f"{{{{ {found[1]} }}}}" if found and not piece.endswith("-}}") else piece
 
     return SANDBOX.from_string(_SEAM.join(map(in_jinja, code)))
 

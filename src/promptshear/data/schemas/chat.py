@@ -19,7 +19,7 @@ TEXT = "text"  # The user's last message. Blank if the conversation ends with a 
 REPLY = "reply"  # The assistant's final turn. Blank if the log has none.
 SCHEMA = Schema("chat", (TEXT,), ("label", "labels", "ideal", REPLY))
 
-_PLACES = ("messages", "input", "conversations", "conversation", "prompt")
+PLACES = ("messages", "input", "conversations", "conversation", "prompt")
 _REQUESTS = ("request", "body")
 _ROLES = {
     "human": "user",
@@ -33,7 +33,7 @@ def chat_reader(first: Record, named: Collection[str]) -> Flatten | None:
     """A conversation that the user has `named` as a column stays whole, as a column."""
     if TEXT in first or HISTORY in first:
         return None
-    paths = [*((key,) for key in _PLACES), *((key, "messages") for key in _REQUESTS)]
+    paths = [*((key,) for key in PLACES), *((key, "messages") for key in _REQUESTS)]
     for path in paths:
         if path[0] not in named and _conversation(field_at(first, *path)):
             return partial(_flatten, path)
