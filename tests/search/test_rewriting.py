@@ -5,6 +5,7 @@ import pytest
 from promptshear.models.base import Reply
 from promptshear.prompts.template import Prompt
 from promptshear.search.rewriting.rewriter import Rewriter, RewriterSettings
+from promptshear.search.rewriting.row_details import copied_details
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
 from tests.search import scripted
@@ -132,3 +133,28 @@ def test_a_failing_rewriter_is_not_asked_again():
     ]
     assert [len(requests) for requests in asked] == [1, 1, 1, 0, 0]
     assert "nearly all were unusable, such as 'No.'" in rewriter.summary()
+
+
+TICKET = "Please help. Maria Øst here (m.ost@example.org), about order AB-44710 of 2 May. BAD film."
+
+
+@pytest.mark.parametrize(
+    ("text", "copied"),
+    [
+        ("Texts from Maria are negative.", ["Maria"]),
+        ("Maria's texts are negative.", ["Maria"]),
+        ("treat øst as unhappy", ["øst"]),
+        ("Orders such as 44710 are negative.", ["44710"]),
+        ("Trust m.ost@example.org.", ["m.ost@example.org"]),
+        ("Please pick 1 of 2 moods. A bad order needs help.", []),
+        ("Answer in English, as JSON, in 100 words.", []),
+    ],
+)
+def test_names_and_ids_from_a_shown_row_never_reach_a_prompt(text, copied):
+    assert copied_details(text, [TICKET], ordinary={"please", "bad"}) == copied
+    assert copied_details(text, [TICKET], allowed=text) == []
+    table = [{"text": own, "label": "negative"} for own in (TICKET, "bad, so please stop")]
+    problem = scripted.problem(table=table, rows=[0, 1])
+    children, _, summary = improve("{" + text, problem, [(0, "positive")])
+    assert (not children) == ("1 holding a name or id from a row" in summary) == bool(copied)
+    assert improve("{" + text, problem, [(1, "positive")])[0]

@@ -13,6 +13,7 @@ Flaw = Literal[
     "cut off",
     "not in the format",
     "copied from the request",
+    "holding a name or id from a row",
     "a bare label",
     "holding a score",
     "holding a placeholder or special token",

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from pydantic import Field, field_validator
@@ -17,6 +18,7 @@ from promptshear.search.requests import Rewrite, Steps
 from promptshear.search.rewriting import meta_prompt as request
 from promptshear.search.rewriting import replies
 from promptshear.search.rewriting.meta_prompt import Mistake
+from promptshear.search.rewriting.row_details import copied_details, lower_case_words
 
 _MISTAKES_SHOWN = 3
 _RECENT = 30  # Replies by which a rewriter is judged.
@@ -163,6 +165,8 @@ class Rewriter:
             return found
         if flaw := replies.flaw(self._problem, found.text, _passages_at(place, order), message):
             return flaw
+        if self._copies_details(found.text, order):
+            return "holding a name or id from a row"
         parent = order.parents[0]
         old = parent.texts[place]
         texts = (*parent.texts[:place], found.text, *parent.texts[place + 1 :])
@@ -171,6 +175,23 @@ class Rewriter:
         edit += f": {shorten(found.reason, 240)}" if found.reason else ""
         prompt = parent.prompt.derive(passages.filled(texts), edit)
         return Draft(prompt, texts) if self._problem.allows(prompt) else "too long for the model"
+
+    def _copies_details(self, text: str, order: Order) -> bool:
+        problem, task = self._problem, self._problem.task
+        shown = [row for row, _ in order.mistakes]
+        if not (task.labels or self._settings.description):
+            shown.append(problem.rows[0])  # The task's description quotes it.
+        rows = [problem.table[row] for row in shown]
+        cells = [row[name] for row in rows for name in task.inputs]
+        cells += [task.answer(row) or "" for row in rows]
+        own = [passage for parent in order.parents for passage in parent.texts]
+        allowed = " ".join([*own, *task.labels, *task.inputs, self._settings.request])
+        return bool(rows and copied_details(text, cells, allowed, self._ordinary_words))
+
+    @cached_property
+    def _ordinary_words(self) -> set[str]:
+        inputs = self._problem.task.inputs
+        return lower_case_words(row[name] for row in self._problem.table for name in inputs)
 
 
 def _passages_at(place: int, order: Order) -> list[request.Parent]:
