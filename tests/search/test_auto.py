@@ -92,7 +92,7 @@ def test_it_adds_the_ending_that_the_model_needs_and_stops_once_converged(tmp_pa
     assert result.best.length <= 3 and result.spent.tokens < 200_000
 
 
-def test_a_rewriter_sees_mistakes_and_its_winner_is_pruned(tmp_path):
+def test_a_rewriter_sees_mistakes_and_free_edits_leave_its_rule_whole(tmp_path):
     def needs_the_mood(messages):
         return critic(messages if "mood" in messages[-1]["content"] else [])
 
@@ -107,7 +107,8 @@ def test_a_rewriter_sees_mistakes_and_its_winner_is_pruned(tmp_path):
         result = promptshear.optimize(reviews(8), out=tmp_path / "run", **options)
     asked = [request.body["messages"][0]["content"] for request in rewriter.requests]
     assert any("was fun\nRight answer: positive" in text for text in asked)
-    assert (result.best.prompt.split(), result.best.test.score) == (["mood", "{text}"], 1)
+    assert result.best.prompt == "Kindly tell me the mood of this writer.\n\n{text}"
+    assert result.best.test.score == 1
     assert any("Kindly" in ancestor.edit for ancestor in result.lineage)
 
 

@@ -4,20 +4,27 @@ import pytest
 
 from promptshear.models.base import Reply
 from promptshear.prompts.template import Prompt
-from promptshear.search.rewriting.rewriter import Rewriter, RewriterSettings
+from promptshear.search.rewriting.rewriter import Draft, Order, Rewriter, RewriterSettings
 from promptshear.search.rewriting.row_details import copied_details
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
+from promptshear.tasks.generation.decoding import Decoding
+from promptshear.tasks.generation.metrics.text_match import ExactMatch
+from promptshear.tasks.generation.task import Generation
 from tests.search import scripted
 
 
-def improve(reply, problem=None, mistakes=(), count=1, **settings):
+def rewritten(rewriter, problem, count):
+    passages = rewriter.passages(problem.start)
+    return rewriter.rewrite(passages, [Order([Draft(problem.start, passages.texts)])] * count)
+
+
+def improve(reply, problem=None, count=1, **settings):
     problem = problem or scripted.problem()
     rewriter = Rewriter(problem, random.Random(0), RewriterSettings(**settings))
-    steps = rewriter.improve(problem.start, mistakes, count)
     write = reply if callable(reply) else lambda message, seed: reply
-    children, [request] = scripted.drive(steps, problem, write)
-    return children, request, rewriter.summary()
+    children, [request] = scripted.drive(rewritten(rewriter, problem, count), problem, write)
+    return [child.prompt for child in children], request, rewriter.log.summary()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +64,6 @@ def test_reasoning_first_takes_the_last_braces_and_keeps_the_reason():
         ("{Positive.", "a bare label"),
         ("{class: negative", "a bare label"),
         ("{the new instruction", "copied from the request"),
-        ("{Fun: review 1 says that the film was rather fun overall", "copied from the request"),
         ("{Judge the mood. Score: 0.9", "holding a score"),
         ("{Judge the mood of {text", "holding a placeholder or special token"),
         ("{text", "holding a placeholder or special token"),
@@ -67,7 +73,7 @@ def test_reasoning_first_takes_the_last_braces_and_keeps_the_reason():
     ],
 )
 def test_bad_replies_are_skipped_and_counted(reply, flaw):
-    children, _, summary = improve(reply, scripted.problem(room=20), [(3, "negative")])
+    children, _, summary = improve(reply, scripted.problem(room=20))
     assert children == []
     assert f"1 skipped (1 {flaw})" in summary
 
@@ -78,33 +84,18 @@ def test_naming_the_classes_is_not_copying():
     assert text in child.text
 
 
-def test_repeats_and_the_parent_itself_are_not_returned():
+def test_repeats_and_the_parent_itself_are_counted():
     replies = iter(["{Judge it.", "{Judge it.", "{Classify the following sentence."])
-    children, _, summary = improve(lambda *_: next(replies), count=3)
-    assert len(children) == 1
+    _, _, summary = improve(lambda *_: next(replies), count=3)
     assert "1 were new, 2 repeated and 0 skipped" in summary
 
 
-def test_mistakes_are_shown_with_their_right_answers():
-    _, request, _ = improve("{Judge it.", mistakes=[(0, "positive"), (1, None)])
-    [message] = request.messages
-    assert "rather dull overall\nRight answer: negative\nThe model answered: positive" in message
-    assert "Right answer: positive\nThe model answered: (nothing readable)" in message
-    assert "negative, positive" in message
-
-
-def test_the_request_and_description_can_be_replaced_and_rows_stay_text():
-    table = [{"text": "{task} {parents}", "label": "negative"}]
-    _, request, _ = improve(
-        "{Judge it.",
-        scripted.problem(table=table, rows=[0]),
-        [(0, None)],
-        request="{task}|{parents}|{mistakes}",
-        description="Films.",
-    )
-    task, parents, mistakes = request.messages[0].split("|")
-    assert (task, parents) == ("Films.", "Current instruction: {Classify the following sentence.}")
-    assert "Text: {task} {parents}" in mistakes
+def test_the_request_and_description_can_be_replaced_and_stay_text():
+    request = "{task}|{parents}|{mistakes}"
+    _, asked, _ = improve("{Judge it.", request=request, description="Films {parents}.")
+    assert asked.messages == [
+        "Films {parents}.|Current instruction: {Classify the following sentence.}|"
+    ]
 
 
 def test_a_prompt_without_an_instruction_gains_one():
@@ -128,11 +119,11 @@ def test_a_failing_rewriter_is_not_asked_again():
     problem = scripted.problem()
     rewriter = Rewriter(problem, random.Random(0))
     asked = [
-        scripted.drive(rewriter.improve(problem.start, [], 10), problem, lambda *_: "No.")[1]
+        scripted.drive(rewritten(rewriter, problem, 10), problem, lambda *_: "No.")[1]
         for _ in range(5)
     ]
     assert [len(requests) for requests in asked] == [1, 1, 1, 0, 0]
-    assert "nearly all were unusable, such as 'No.'" in rewriter.summary()
+    assert "nearly all were unusable, such as 'No.'" in rewriter.log.summary()
 
 
 TICKET = "Please help. Maria Øst here (m.ost@example.org), about order AB-44710 of 2 May. BAD film."
@@ -153,8 +144,8 @@ TICKET = "Please help. Maria Øst here (m.ost@example.org), about order AB-44710
 def test_names_and_ids_from_a_shown_row_never_reach_a_prompt(text, copied):
     assert copied_details(text, [TICKET], ordinary={"please", "bad"}) == copied
     assert copied_details(text, [TICKET], allowed=text) == []
+    task = Generation(("text",), "label", "exact", ExactMatch(), Decoding(max_tokens=8))
     table = [{"text": own, "label": "negative"} for own in (TICKET, "bad, so please stop")]
-    problem = scripted.problem(table=table, rows=[0, 1])
-    children, _, summary = improve("{" + text, problem, [(0, "positive")])
+    children, _, summary = improve("{" + text, scripted.problem(table=table, rows=[0], task=task))
     assert (not children) == ("1 holding a name or id from a row" in summary) == bool(copied)
-    assert improve("{" + text, problem, [(1, "positive")])[0]
+    assert improve("{" + text, scripted.problem(table=table, rows=[1], task=task))[0]

@@ -125,11 +125,16 @@ def _change(entry: Entry) -> str:
 def _changes(result: Result) -> dict[str, list[str]]:
     """What `best` lost and gained, under headings. New demonstrations are only counted."""
     start, best, added = result.start.template, result.best.template, result.added
+    for rule in result.rules:
+        added = [rest for text in added if (rest := text.replace(rule.text, "").strip())]
     if new := set(best.demonstrations) - set(start.demonstrations):
         added = [counted(len(new), "demonstration"), *added]
     found = {
         "Removed in best, and untested beyond these rows:": result.removed,
         "Added in best:": added,
+        "Rules added in best, with the search rows that they were seen to change:": [
+            f"{rule.text}\n{rule.effect}" for rule in result.rules
+        ],
     }
     return {heading: texts for heading, texts in found.items() if texts}
 
@@ -140,6 +145,8 @@ def _remarks(result: Result) -> Iterator[str]:
             shown = ", ".join(f"{label} ({100 * change:+.0f})" for label, change in lost[:8])
             more = f" and {len(lost) - 8} more" if lost[8:] else ""
             yield f"Classes whose recall fell under {name}: {shown}{more}."
+    if result.failures:
+        yield str(result.failures)
     if quoted := result.entry().demonstrations:
         yield f"The prompt quotes these rows of DATA: {', '.join(map(str, quoted))}."
     for use, cost in (result.cost_per_thousand_calls or {}).items():

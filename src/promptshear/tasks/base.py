@@ -39,6 +39,7 @@ class Outcomes:
     forms: NDArray[np.object_] | None = None  # Each reply's, as `reply_form` names it.
     label_lead: Floats | None = None  # The top label's log-probability less any other token's.
     cut_off: NDArray[np.bool_] | None = None  # Whether the token limit ended the reply.
+    feedback: NDArray[np.object_] | None = None  # What the metric found wrong, a fault to a line.
 
     def __len__(self) -> int:
         return len(self.values)

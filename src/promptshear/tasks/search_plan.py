@@ -14,6 +14,9 @@ class Round(NamedTuple):
     shifts: bool = True  # Whether a child is like its parent, but for a shift in the label scores.
 
 
+LEARN = Round((), 14)  # The rewriter proposes rules. With no rewriter, nothing is raced.
+
+
 class SearchPlan(NamedTuple):
     opening: tuple[Round, ...]
     cycle: tuple[Round, ...]  # Repeated until the search ends.

@@ -5,6 +5,7 @@ import pytest
 from promptshear.config.settings import read_metric
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.tasks.generation.metrics.base import Case
+from promptshear.tasks.generation.metrics.function import UserFunction
 
 
 @pytest.fixture
@@ -44,11 +45,26 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize(
+    ("returned", "grade"),
+    [
+        (0.5, (0.5, "")),
+        ((False, "Too long."), (0, "Too long.")),
+        ((1, None), (1, "")),
+        ([0, ["Too long.", "Rude."]], (0, "Too long.\nRude.")),
+    ],
+)
+def test_it_may_give_feedback(returned, grade):
+    metric = UserFunction.named("own:score", lambda: lambda output, row: returned)
+    assert metric.grades([Case("abc", {})], None) == [grade]
+
+
+@pytest.mark.parametrize(
     ("source", "error", "message"),
     [
         ("def score(o, r): raise ValueError('no total')", RunStoppedError, "no total.*'abc'"),
         ("def score(o, r): raise SystemExit(3)", RunStoppedError, "SystemExit"),
         ("def score(o, r): pass", RunStoppedError, "returned 'None'"),
+        ("def score(o, r): return 'Too long.', 1", RunStoppedError, "number, feedback"),
         ("def score(o, r): return float('nan')", RunStoppedError, "finite"),
         ("def other(o, r): return 1", UsageError, "no function 'score'"),
         ("def score(", UsageError, "SyntaxError"),

@@ -143,3 +143,43 @@ def test_json_fields_can_come_from_columns():
 def test_bad_options_name_the_fix(name, options, message):
     with pytest.raises(UsageError, match=message):
         read_metric(name, options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "output", "reference", "feedback"),
+    [
+        (
+            "json",
+            {},
+            '{"a": 1, "b": {"c": 3}}',
+            '{"a": 1, "b": {"c": 2}}',
+            "The field b.c should be '2', not '3'.",
+        ),
+        ("json", {}, "{}", '{"a": ["x"]}', "The field a should be '[x]', not 'null'."),
+        ("json", {}, "No.", '{"a": 1}', "The reply holds no valid JSON object."),
+        ("json", {}, '{"a": 1}', '{"a": 1}', ""),
+        (
+            "set",
+            {"labels": ["x", "y"]},
+            "y",
+            "x",
+            "The label x is missing.\nThe label y does not apply.",
+        ),
+        ("number", {}, "It is 5.", "6", "The final number should be 6, not 5."),
+        ("number", {}, "Who knows?", "6", "The reply states no final number."),
+        ("exact", {}, "Lyon", "Paris", "The reply should be exactly 'Paris'."),
+        ("f1", {}, "red", "red car", "The reply lacks words of the right answer: 'car'."),
+        (
+            "contains",
+            {"strings": ["a", "b"], "need": "all"},
+            "a",
+            "",
+            "The reply should hold all of these: 'b'.",
+        ),
+        ("avoids", {"strings": ["sorry", "no"]}, "Sorry.", "", "The reply must not hold 'sorry'."),
+        ("regex", {"pattern": "^#"}, "a", "", "The reply should hold a match for ^#"),
+    ],
+)
+def test_feedback_says_what_was_wrong(name, options, output, reference, feedback):
+    [grade] = read_metric(name, options).grades([Case(output, {}, "", reference)], None)
+    assert grade.feedback == feedback

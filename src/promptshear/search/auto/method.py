@@ -15,6 +15,7 @@ from promptshear.prompts.units import sentences, words
 from promptshear.search.auto.donors import donors
 from promptshear.search.auto.edits import Anatomy, alternating, applied
 from promptshear.search.auto.leaderboard import Leaderboard
+from promptshear.search.auto.learning import Learner
 from promptshear.search.auto.operators import OPERATORS, templates
 from promptshear.search.auto.operators.base import Context
 from promptshear.search.auto.race import Race
@@ -23,8 +24,8 @@ from promptshear.search.costs import Tally
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Allowance, Announce, CheckBudget, Steps
-from promptshear.search.rewriting.rewriter import Rewriter
-from promptshear.tasks.search_plan import Round
+from promptshear.tasks.base import Outcomes
+from promptshear.tasks.search_plan import LEARN, Round
 
 _LEAST_PASSES = 0.7  # A round may cost at least this many passes over the rows.
 _LEAST_PASS_ROWS = 140  # With fewer rows, there are still as many edits to try.
@@ -43,7 +44,7 @@ class AutoSettings(MethodSettings):
     stale_rounds: int | None = Field(
         None, ge=1, description="Stop after this many rounds without a gain."
     )
-    rewrites: int = Field(6, ge=1, description="Rewrites asked for in a round.")
+    rewrites: int = Field(6, ge=0, description="Rules asked for at once. With 0, none are.")
     shifts: bool = Field(True, description="Forecast an edit from how it shifts label scores.")
     combinations: bool = Field(True, description="Race sets of edits whose shifts add up well.")
     wording: bool = Field(True, description="Try other layouts, and add text.")
@@ -67,7 +68,6 @@ class Auto(Method):
             for prompt in (problem.start, *problem.earlier[:1])
         ]
         self.donors = donors(problem, self.plan) if settings.demonstrations else []
-        self.rewriter = Rewriter(problem, rng) if limits.has_rewriter else None
         self.leaderboard = Leaderboard(
             problem,
             [
@@ -78,6 +78,10 @@ class Auto(Method):
             RuleGuard(problem, self.openers[0], follows_rules and limits.written_by_user),
             settings.length_cost / 100 / max(problem.length(problem.start), self.plan.length_unit),
         )
+        self.learner = None
+        if limits.has_rewriter and settings.rewrites:
+            self.learner = Learner(problem, self.leaderboard, self.rules, settings.rewrites, rng)
+            self.plan = self.plan._replace(opening=(LEARN, *self.plan.opening))
 
     def search(self) -> Steps[None]:
         problem, board, plan = self.problem, self.leaderboard, self.plan
@@ -120,12 +124,17 @@ class Auto(Method):
         for prompt in ranked[_FINALISTS:]:
             if self.problem.length(prompt) < min(map(self.problem.length, chosen)):
                 chosen.append(prompt)
-        if self.rewriter and self.rewriter.summary() not in self.notes:
-            self.notes.append(self.rewriter.summary())
+        if self.learner:
+            self.notes += [note for note in self.learner.notes() if note not in self.notes]
         return chosen
 
     def scored_rows(self) -> Sequence[int]:
         return self.leaderboard.rows
+
+    def search_outcomes(self, prompt: Prompt) -> Outcomes | None:
+        board = self.leaderboard
+        is_start = prompt == self.problem.start and bool(board.outcomes)
+        return board.outcomes.get(prompt, board.start if is_start else None)
 
     def wider_scores(self) -> dict[Prompt, float]:
         return self.leaderboard.wider_scores()
@@ -144,6 +153,8 @@ class Auto(Method):
     ) -> Steps[bool]:
         """Whether there was anything to race."""
         problem, settings = self.problem, self.settings
+        if round_ is LEARN and self.learner:
+            return (yield from self.learner.learn())
         units = problem.units(parent, "word")
         if round_.unit == "sentence":
             units = sentences(parent, problem.task.labels)
@@ -154,8 +165,6 @@ class Auto(Method):
             self.leaderboard,
             fitness,
             self.donors,
-            self.rewriter,
-            settings.rewrites,
             tokens,
             self.rng,
         )
@@ -164,6 +173,9 @@ class Auto(Method):
             if operator.switch is None or getattr(settings, operator.switch):
                 edits = operator.propose(context)
                 groups.append((yield from edits) if isinstance(edits, Generator) else edits)
+        # Only the learner cuts a rule that it added, and then whole.
+        if rules := [text for text in self.rules if text in parent.text]:
+            groups = [[e for e in own if _holds(applied(units, [e]), rules)] for own in groups]
         # Without a shift to measure, a few rows say too little.
         rows = round_.first_rows if fitness.uses_shifts else max(round_.first_rows, 6)
         race = Race(problem, self.leaderboard, fitness, units, self.rng)
@@ -199,3 +211,7 @@ class Auto(Method):
             f"scored 0. One was {quoted(reply)}. Check the prompt, the labels and the metric, or "
             "choose a larger model."
         )
+
+
+def _holds(prompt: Prompt, rules: Sequence[str]) -> bool:
+    return all(text in prompt.text for text in rules)

@@ -1,4 +1,4 @@
-"""What the rewriter is asked."""
+"""What `spell` asks of the rewriter."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from promptshear.prompts.fewshot import heading
 from promptshear.prompts.units import shorten
 from promptshear.search.problem import Problem
 
-Mistake = tuple[int, str | None]  # A row, and what the model answered if that could be read.
 Parent = tuple[str, float | None]  # A passage, and the score of the prompt that holds it.
 
 # It shows no example of a reply, because small rewriters hand that back.
@@ -19,8 +18,6 @@ An instruction tells the model what to do with any input. A higher score means a
 Write exactly one better instruction. You may swap words, change the voice, or add or delete words.
 
 {parents}
-
-{mistakes}
 
 Now write one new instruction that works better. Leave out examples, answers and scores.
 
@@ -35,6 +32,7 @@ _MOST_CHARACTERS = 300  # Of each cell shown.
 
 def filled(request: str, **fields: str) -> str:
     """Fields are inserted once, so braces in a row stay text."""
+    fields["mistakes"] = ""  # A user's own request may hold it.
     return _FIELD.sub(lambda match: fields[match[1]] and fields[match[1]] + match[2], request)
 
 
@@ -48,7 +46,7 @@ def describe_task(problem: Problem) -> str:
         )
     return (
         f"A language model reads a given {inputs} and writes a reply, which is scored by "
-        f"{problem.task.metric}. One case:\n{_case(problem, problem.rows[0])}"
+        f"{problem.task.metric}. One case:\n{describe_row(problem, problem.rows[0])}"
     )
 
 
@@ -62,25 +60,17 @@ def describe_parents(parents: Sequence[Parent], is_excerpt: bool) -> str:
     return "\n".join(dict.fromkeys(lines))
 
 
-def describe_mistakes(problem: Problem, mistakes: Sequence[Mistake]) -> str:
-    cases = [
-        f"{_case(problem, row)}\nThe model answered: {_cell(output or '(nothing readable)')}"
-        for row, output in mistakes
-    ]
-    return "\n\n".join(["The model got these cases wrong:", *cases]) if cases else ""
-
-
 def shown(score: float) -> str:
     return f"{score:.2f}"
 
 
-def _case(problem: Problem, index: int) -> str:
+def describe_row(problem: Problem, index: int, most: int = _MOST_CHARACTERS) -> str:
     row = problem.table[index]
-    lines = [f"{heading(name)}: {_cell(row[name])}" for name in problem.task.inputs]
+    lines = [f"{heading(name)}: {one_line(row[name], most)}" for name in problem.task.inputs]
     if (answer := problem.task.answer(row)) is not None:
-        lines.append(f"Right answer: {_cell(answer)}")
+        lines.append(f"Right answer: {one_line(answer, most)}")
     return "\n".join(lines)
 
 
-def _cell(text: str) -> str:
-    return shorten(" ".join(text.split()), _MOST_CHARACTERS)
+def one_line(text: str, most: int) -> str:
+    return shorten(" ".join(text.split()), most)

@@ -15,6 +15,7 @@ Flaw = Literal[
     "copied from the request",
     "holding a name or id from a row",
     "a bare label",
+    "not a rule",
     "holding a score",
     "holding a placeholder or special token",
     "too long for the model",

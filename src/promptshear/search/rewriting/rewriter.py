@@ -1,7 +1,6 @@
 """Have a second model rewrite a prompt's instruction, one passage at a time."""
 
 import random
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -17,20 +16,16 @@ from promptshear.search.problem import Problem
 from promptshear.search.requests import Rewrite, Steps
 from promptshear.search.rewriting import meta_prompt as request
 from promptshear.search.rewriting import replies
-from promptshear.search.rewriting.meta_prompt import Mistake
+from promptshear.search.rewriting.reply_log import ReplyLog
 from promptshear.search.rewriting.row_details import copied_details, lower_case_words
 
-_MISTAKES_SHOWN = 3
-_RECENT = 30  # Replies by which a rewriter is judged.
-_NEARLY_ALL = 0.95
-_PATIENCE = 100  # Replies with nothing new.
 _REASON_TOKENS = 100
 
 
 class RewriterSettings(MethodSettings):
     request: str = Field(
         request.REQUEST,
-        description="What the rewriter is asked, with {task}, {parents}, {mistakes} and {format}.",
+        description="What the rewriter is asked, with {task}, {parents} and {format}.",
     )
     description: str | None = Field(None, description="The task. By default, from the data.")
     reason_first: bool = Field(
@@ -59,7 +54,6 @@ class Order(NamedTuple):
     """One child. It takes all but the rewritten passage from the first parent."""
 
     parents: Sequence[Draft]
-    mistakes: Sequence[Mistake] = ()
 
 
 class Rewriter:
@@ -71,30 +65,15 @@ class Rewriter:
         self._settings = settings or RewriterSettings.model_validate({})
         self._task = self._settings.description or request.describe_task(problem)
         self._seen = {problem.start}
-        self._fates: list[str] = []  # Each reply's: "new", "repeated" or its flaw.
-        self._last_bad = ""
+        self.log = ReplyLog()
 
     def passages(self, prompt: Prompt) -> Passages:
         task = self._problem.task
         return Passages.find(prompt, task.labels, cue=task.layout.user is None)
 
-    def improve(
-        self, parent: Prompt, mistakes: Sequence[Mistake], count: int
-    ) -> Steps[list[Prompt]]:
-        """Up to `count` prompts that are new, each written after seeing a few of the mistakes."""
-        passages = self.passages(parent)
-        shown = min(len(mistakes), _MISTAKES_SHOWN)
-        orders = [
-            Order([Draft(parent, passages.texts)], self._rng.sample(mistakes, shown))
-            for _ in range(count)
-        ]
-        known = self._seen | {parent}
-        children = yield from self.rewrite(passages, orders)
-        return [p for p in dict.fromkeys(child.prompt for child in children) if p not in known]
-
     def rewrite(self, passages: Passages, orders: Sequence[Order]) -> Steps[list[Draft]]:
         """The usable children, repeats included, from one batch. A spent rewriter is not asked."""
-        if self.is_spent or not orders:
+        if self.log.is_spent or not orders:
             return []
         settings, texts = self._settings, passages.texts
         weights = [len(text) or 1 for text in texts]
@@ -113,39 +92,13 @@ class Rewriter:
         for order, place, message, reply in zip(orders, places, messages, answers, strict=True):
             child = self._child(passages, order, place, message, reply)
             if isinstance(child, str):
-                self._fates.append(child)
-                self._last_bad = reply.text
+                self.log.add(child, reply)
             else:
                 self._seen.update(parent.prompt for parent in order.parents)
-                self._fates.append("repeated" if child.prompt in self._seen else "new")
+                self.log.add("repeated" if child.prompt in self._seen else "new", reply)
                 self._seen.add(child.prompt)
                 children.append(child)
         return children
-
-    @property
-    def is_failing(self) -> bool:
-        bad = sum(fate not in ("new", "repeated") for fate in self._fates[-_RECENT:])
-        return len(self._fates) >= _RECENT and bad >= _NEARLY_ALL * _RECENT
-
-    @property
-    def is_spent(self) -> bool:
-        stale = len(self._fates) >= _PATIENCE and "new" not in self._fates[-_PATIENCE:]
-        return stale or self.is_failing
-
-    def summary(self) -> str:
-        counts = Counter(self._fates)
-        new, repeated = counts.pop("new", 0), counts.pop("repeated", 0)
-        flaws = ", ".join(f"{count:,} {flaw}" for flaw, count in counts.most_common())
-        text = (
-            f"Of the rewriter's {len(self._fates):,} replies, {new:,} were new, {repeated:,} "
-            f"repeated and {counts.total():,} skipped{f' ({flaws})' if flaws else ''}."
-        )
-        if self.is_failing:
-            return (
-                f"{text} Rewriting stopped because nearly all were unusable, such as "
-                f"{shorten(self._last_bad, 120)!r}. Name a larger chat model with --rewriter."
-            )
-        return text + " Rewriting stopped because it brought nothing new." * self.is_spent
 
     def _message(self, order: Order, place: int) -> str:
         is_excerpt = len(order.parents[0].texts) > 1
@@ -153,7 +106,6 @@ class Rewriter:
             self._settings.request,
             task=self._task,
             parents=request.describe_parents(_passages_at(place, order), is_excerpt),
-            mistakes=request.describe_mistakes(self._problem, order.mistakes),
             format=request.REASON_FIRST if self._settings.reason_first else request.AT_ONCE,
         )
 
@@ -178,15 +130,13 @@ class Rewriter:
 
     def _copies_details(self, text: str, order: Order) -> bool:
         problem, task = self._problem, self._problem.task
-        shown = [row for row, _ in order.mistakes]
-        if not (task.labels or self._settings.description):
-            shown.append(problem.rows[0])  # The task's description quotes it.
-        rows = [problem.table[row] for row in shown]
-        cells = [row[name] for row in rows for name in task.inputs]
-        cells += [task.answer(row) or "" for row in rows]
+        if task.labels or self._settings.description:
+            return False
+        row = problem.table[problem.rows[0]]  # The task's description quotes it.
+        cells = [*(row[name] for name in task.inputs), task.answer(row) or ""]
         own = [passage for parent in order.parents for passage in parent.texts]
         allowed = " ".join([*own, *task.labels, *task.inputs, self._settings.request])
-        return bool(rows and copied_details(text, cells, allowed, self._ordinary_words))
+        return bool(copied_details(text, cells, allowed, self._ordinary_words))
 
     @cached_property
     def _ordinary_words(self) -> set[str]:

@@ -85,7 +85,7 @@ class Classification(Task):
         answers = ask("target", [Query(chat, question) for chat in chats])
         truth = self.truth(rows)
         return [
-            self._read(answers[start : start + len(rows)], truth)
+            self._with_feedback(self._read(answers[start : start + len(rows)], truth))
             for start in range(0, len(answers), len(rows))
         ]
 
@@ -111,6 +111,19 @@ class Classification(Task):
         return CLASS_METRICS[self.metric](
             counts @ (actual & predicted), counts @ actual, counts @ predicted
         )
+
+    def _with_feedback(self, outcomes: Outcomes) -> Outcomes:
+        assert outcomes.truth is not None and outcomes.predicted is not None
+        names = [*self.labels, "a reply that names no class"]
+        lines = [
+            f"The answer should be {names[right]}, not {names[given]}."
+            if given != right < len(self.labels)
+            else ""
+            for right, given in zip(
+                outcomes.truth.tolist(), outcomes.predicted.tolist(), strict=True
+            )
+        ]
+        return replace(outcomes, feedback=np.array(lines, object))
 
     def _question(self) -> Question:
         if self.reply_tokens and self.scores_replies:

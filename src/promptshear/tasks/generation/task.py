@@ -18,7 +18,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.tasks.base import Ask, Layout, Outcomes, Role, Task
 from promptshear.tasks.forms import reply_form
 from promptshear.tasks.generation.decoding import Decoding
-from promptshear.tasks.generation.metrics.base import Case, Metric, Rule
+from promptshear.tasks.generation.metrics.base import Case, Grade, Metric, Rule
 from promptshear.tasks.generation.search_plans import search_plan
 from promptshear.tasks.search_plan import SearchPlan
 
@@ -76,13 +76,13 @@ class Generation(Task):
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         cases = self._generate(prompts, rows, ask)
         alternatives = list(map(self._alternatives, cases))
-        scores = iter(self.scoring.scores([case for own in alternatives for case in own], ask))
-        best = [max(islice(scores, len(own))) for own in alternatives]
+        grades = iter(self.scoring.grades([case for own in alternatives for case in own], ask))
+        best = [max(islice(grades, len(own))) for own in alternatives]
         return self._by_prompt(cases, best, len(rows))
 
     def predict(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
         cases = self._generate(prompts, rows, ask)
-        return self._by_prompt(cases, [0.0] * len(cases), len(rows))
+        return self._by_prompt(cases, [Grade(0.0)] * len(cases), len(rows))
 
     def case(self, row: Row, reply: Reply = Reply("")) -> Case:  # noqa: B008
         output = without_reasoning(reply.text).strip()
@@ -132,12 +132,13 @@ class Generation(Task):
         return [case._replace(reference=text) for text in self._references(case.row[self.column])]
 
     def _by_prompt(
-        self, cases: Sequence[Case], scores: Sequence[float], rows: int
+        self, cases: Sequence[Case], grades: Sequence[Grade], rows: int
     ) -> list[Outcomes]:
         whole = Outcomes(
-            np.array(scores, float),
+            np.array([grade.score for grade in grades], float),
             np.array([self.scoring.canonical(case.output) for case in cases], object),
             forms=np.array([reply_form(case.output) for case in cases], object),
             cut_off=np.array([not case.finished for case in cases]),
+            feedback=np.array([grade.feedback for grade in grades], object),
         )
         return [whole[start : start + rows] for start in range(0, len(cases), rows)]

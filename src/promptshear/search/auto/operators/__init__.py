@@ -5,7 +5,6 @@ from promptshear.search.auto.operators import (
     example_edits,
     layouts,
     pruning,
-    rewrites,
     sentences,
     templates,
 )
@@ -20,7 +19,6 @@ OPERATORS: dict[str, Operator] = {
     "label-order": sentences.LabelOrder(),
     "hints": sentences.Hints(),
     "sentence-drops": sentences.SentenceDrops(),
-    "rewrites": rewrites.Rewrites(),
     # These edit freely.
     "drops": pruning.Drops(),
     "scattered-drops": pruning.ScatteredDrops(),

@@ -13,7 +13,6 @@ from promptshear.search.auto.fitness import MetricFitness
 from promptshear.search.auto.leaderboard import Leaderboard
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Steps
-from promptshear.search.rewriting.rewriter import Rewriter
 from promptshear.tasks.base import Outcomes
 
 
@@ -26,8 +25,6 @@ class Context:
     leaderboard: Leaderboard
     fitness: MetricFitness
     donors: Sequence[int]  # Rows that may be quoted. No prompt is scored on them.
-    rewriter: Rewriter | None
-    rewrites: int
     tokens: float  # The round's budget.
     rng: random.Random
 

@@ -35,6 +35,11 @@ class Case(NamedTuple):
         return self.row[column]
 
 
+class Grade(NamedTuple):
+    score: float
+    feedback: str = ""
+
+
 class Metric(BaseModel, ABC):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
@@ -45,6 +50,17 @@ class Metric(BaseModel, ABC):
     @abstractmethod
     def scores(self, cases: Sequence[Case], ask: Ask) -> list[float]:
         """Higher is better. A failure raises: it is never a score of 0."""
+
+    def grades(self, cases: Sequence[Case], ask: Ask) -> list[Grade]:
+        """The scores, with feedback on those that fall short."""
+        return [
+            Grade(score, self.feedback(case) if score < 1 else "")
+            for case, score in zip(cases, self.scores(cases, ask), strict=True)
+        ]
+
+    def feedback(self, case: Case) -> str:
+        """A line for each fault. Lines that differ only in what they quote form a group."""
+        return ""
 
     @property
     def needs_reference(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,8 @@ import numpy as np
 from promptshear.data.table import Row
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.messages import quoted
-from promptshear.tasks.generation.metrics.base import Case, Rule
+from promptshear.tasks.base import Ask
+from promptshear.tasks.generation.metrics.base import Case, Grade, Rule
 
 
 class UserFunction(Rule):
@@ -40,21 +41,31 @@ class UserFunction(Rule):
         _ = self._function
 
     def score(self, case: Case) -> float:
+        return self._grade(case).score
+
+    def grades(self, cases: Sequence[Case], ask: Ask) -> list[Grade]:
+        return list(map(self._grade, cases))
+
+    def _grade(self, case: Case) -> Grade:
         function, where = self._function, "" if self.fetch else f" in {self.path}"
         try:
             with redirect_stdout(sys.stderr):  # Standard output is for the result.
-                value = function(case.output, dict(case.row))
+                returned = function(case.output, dict(case.row))
         except (Exception, SystemExit) as error:
             raise RunStoppedError(
                 f"The metric {self.name} raised {_described(error)} on the output "
                 f"{quoted(case.output)}. Fix it{where}."
             ) from error
+        is_pair = isinstance(returned, tuple | list) and len(returned) == 2
+        value, feedback = returned if is_pair else (returned, None)
         if not isinstance(value, int | float | np.number | np.bool_) or not math.isfinite(value):
             raise RunStoppedError(
-                f"The metric {self.name} returned {quoted(str(value))} for the output "
-                f"{quoted(case.output)}. Make it return a finite number{where}."
+                f"The metric {self.name} returned {quoted(str(returned))} for the output "
+                f"{quoted(case.output)}. Make it return a finite number, or (number, feedback)"
+                f"{where}."
             )
-        return float(value)
+        lines = feedback if isinstance(feedback, tuple | list) else [feedback]
+        return Grade(float(value), "\n".join(str(line) for line in lines if line is not None))
 
     @cached_property
     def _function(self) -> Callable[[str, Row], Any]:

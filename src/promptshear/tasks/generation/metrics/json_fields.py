@@ -47,10 +47,22 @@ class JsonFields(Rule):
     def score(self, case: Case) -> float:
         if (found := first_object(case.output)) is None:
             return 0
+        right = [given == wanted for _, given, wanted in self._compared(found, case)] or [True]
+        return all(right) if self.whole else sum(right) / len(right)
+
+    def feedback(self, case: Case) -> str:
+        if (found := first_object(case.output)) is None:
+            return "The reply holds no valid JSON object."
+        return "\n".join(
+            f"The field {name} should be {quoted(_spelt(wanted))}, not {quoted(_spelt(given))}."
+            for name, given, wanted in self._compared(found, case)
+            if given != wanted
+        )
+
+    def _compared(self, found: dict[str, Any], case: Case) -> list[tuple[str, object, object]]:
         given, wanted = _leaves(found), self._wanted(case)
         # Where the reference has nothing to extract, the output must have nothing either.
-        right = [given.get(name) == wanted.get(name) for name in wanted or given] or [True]
-        return all(right) if self.whole else sum(right) / len(right)
+        return [(name, given.get(name), wanted.get(name)) for name in wanted or given]
 
     def gist(self, output: str) -> object:
         found = first_object(output)
@@ -65,6 +77,12 @@ class JsonFields(Rule):
                 "the columns that hold the fields with --metric-option columns=…."
             )
         return _leaves({name: reference.get(name) for name in self.fields} or reference)
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
+    return "null" if value is None else str(value)
 
 
 def _cell_value(cell: str) -> Any:

@@ -50,6 +50,9 @@ class Judge(Metric):
             )
         return scores
 
+    def feedback(self, case: Case) -> str:
+        return f"The reply falls short of this rubric: {' '.join(self.rubric.split())}"
+
     def _query(self, case: Case, attempt: int) -> Query:
         shown = {"input": case.source, "reply": case.output}
         if self.reference:

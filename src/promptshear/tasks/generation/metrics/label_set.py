@@ -6,6 +6,7 @@ from functools import cached_property
 from pydantic import Field
 
 from promptshear.data.answers import as_list
+from promptshear.messages import quoted
 from promptshear.models.matching import match_label
 from promptshear.tasks.generation.metrics.base import Case, Rule, Texts
 from promptshear.tasks.generation.metrics.text_match import words
@@ -28,6 +29,17 @@ class LabelSet(Rule):
         if given == wanted or self.whole:
             return given == wanted and bool(case.output)
         return 2 * len(given & wanted) / (len(given) + len(wanted))
+
+    def feedback(self, case: Case) -> str:
+        given, wanted = self.gist(case.output), self.gist(case.reference)
+        lines = [f"The label {name} is missing." for name in sorted(wanted - given)]
+        lines += [
+            f"The label {name} does not apply."
+            if name in self.labels
+            else f"{quoted(name)} is not one of the right labels."
+            for name in sorted(given - wanted)
+        ]
+        return "\n".join(lines) or "The reply is empty."
 
     def gist(self, output: str) -> frozenset[str]:
         """What names no label stays as it is, and so counts as a wrong one."""

@@ -74,5 +74,10 @@ class FinalNumber(Rule):
         given, wanted = final_number(case.output, case.finished), final_number(case.reference)
         return given is not None and wanted is not None and abs(given - wanted) <= self.tolerance
 
+    def feedback(self, case: Case) -> str:
+        if (given := final_number(case.output, case.finished)) is None:
+            return "The reply states no final number."
+        return f"The final number should be {final_number(case.reference):.12g}, not {given:.12g}."
+
     def gist(self, output: str) -> object:
         return final_number(output)

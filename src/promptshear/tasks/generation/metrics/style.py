@@ -18,11 +18,16 @@ from promptshear.models.base import (
 )
 from promptshear.prompts.template import Span
 from promptshear.tasks.base import Ask, Role
-from promptshear.tasks.generation.metrics.base import Case, Metric, Text
+from promptshear.tasks.generation.metrics.base import Case, Grade, Metric, Text
 
 _WORD = re.compile(r"\w+")
 # BERTScore's own layer for each model, and the F1 that unrelated sentences get there.
 _BERT_SCORE = {"roberta-large": (17, 0.83122575), "roberta-base": (10, 0.814463)}
+_FEEDBACK = {
+    "style": "The reply is not in the style that was asked for.",
+    "fluency": "The reply is not fluent.",
+    "content": "The reply strays from the input's content.",
+}
 
 
 class StyleTransfer(Metric):
@@ -73,7 +78,11 @@ class StyleTransfer(Metric):
         }
 
     def scores(self, cases: Sequence[Case], ask: Ask) -> list[float]:
+        return [grade.score for grade in self.grades(cases, ask)]
+
+    def grades(self, cases: Sequence[Case], ask: Ask) -> list[Grade]:
         scores = [float(bool(case.output)) for case in cases]
+        feedback = ["The reply is empty."] * len(cases)
         queries = [self.queries(case) for case in cases]
         # An output that one scorer gives 0 is not shown to the next.
         for role in ("style", "fluency", "content"):
@@ -84,7 +93,8 @@ class StyleTransfer(Metric):
                 scores[index] *= self._factor(
                     role, [next(answers)[0] for _ in queries[index][role]]
                 )
-        return scores
+                feedback[index] = _FEEDBACK[role] if scores[index] < 1 else ""
+        return list(map(Grade, scores, feedback))
 
     def _factor(self, role: Role, answers: Sequence[float]) -> float:
         if role == "content":

@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from promptshear.messages import listed, quoted
 from promptshear.tasks.generation.metrics.base import Case, Rule, Text, Texts
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Each Japanese or Chinese character counts as a word.
@@ -35,6 +36,9 @@ class ExactMatch(Rule):
     def score(self, case: Case) -> float:
         return self.gist(case.output) == self.gist(case.reference)
 
+    def feedback(self, case: Case) -> str:
+        return f"The reply should be exactly {quoted(case.reference)}."
+
     def gist(self, output: str) -> object:
         return output.strip() if self.strict else tuple(words(output))
 
@@ -48,6 +52,15 @@ class TokenF1(Rule):
         given, wanted = Counter(words(case.output)), Counter(words(case.reference))
         return 2 * (given & wanted).total() / max(1, given.total() + wanted.total())
 
+    def feedback(self, case: Case) -> str:
+        given, wanted = Counter(words(case.output)), Counter(words(case.reference))
+        faults = {"lacks words of": wanted - given, "has words that are not in": given - wanted}
+        return "\n".join(
+            f"The reply {fault} the right answer: {quoted(' '.join(own))}."
+            for fault, own in faults.items()
+            if own
+        )
+
 
 class Contains(Rule):
     strings: Texts = Field((), description="By default, the row's reference.")
@@ -59,9 +72,16 @@ class Contains(Rule):
         return not self.strings
 
     def score(self, case: Case) -> float:
-        fold = str if self.case_sensitive else str.casefold
-        found = [fold(s) in fold(case.output) for s in self.strings or [case.reference.strip()]]
-        return any(found) if self.need == "any" else all(found)
+        found = _found(self._strings(case), case.output, self.case_sensitive)
+        return bool(found) if self.need == "any" else len(found) == len(self._strings(case))
+
+    def feedback(self, case: Case) -> str:
+        found = _found(self._strings(case), case.output, self.case_sensitive)
+        missing = [text for text in self._strings(case) if text not in found]
+        return f"The reply should hold {self.need} of these: {listed(missing)}."
+
+    def _strings(self, case: Case) -> tuple[str, ...]:
+        return self.strings or (case.reference.strip(),)
 
 
 class Avoids(Rule):
@@ -70,8 +90,11 @@ class Avoids(Rule):
 
     def score(self, case: Case) -> float:
         """An empty output scores 0, or the search would learn to say nothing."""
-        fold = str if self.case_sensitive else str.casefold
-        return bool(case.output) and not any(fold(s) in fold(case.output) for s in self.strings)
+        return bool(case.output) and not _found(self.strings, case.output, self.case_sensitive)
+
+    def feedback(self, case: Case) -> str:
+        found = _found(self.strings, case.output, self.case_sensitive)
+        return f"The reply must not hold {listed(found)}." if found else "The reply is empty."
 
 
 class Regex(Rule):
@@ -89,3 +112,11 @@ class Regex(Rule):
 
     def score(self, case: Case) -> float:
         return bool((re.fullmatch if self.whole else re.search)(self.pattern, case.output))
+
+    def feedback(self, case: Case) -> str:
+        return f"The reply should {'be' if self.whole else 'hold'} a match for {self.pattern}"
+
+
+def _found(strings: tuple[str, ...], output: str, case_sensitive: bool) -> list[str]:
+    fold = str if case_sensitive else str.casefold
+    return [text for text in strings if fold(text) in fold(output)]
