@@ -195,7 +195,7 @@ def test_sloppy_replies_are_read(text):
     [
         (Reply("billing"), "not in the format"),
         (Reply("Diagnosis: The model is too quick."), "not in the format"),
-        (Reply(reply()), "not in the format"),
+        (Reply(reply()), "proposing no edit"),
         (Reply(f"Old rule: {START}"), "not in the format"),
         (Reply(reply("Send refund tick", START), finished=False), "cut off"),
     ],

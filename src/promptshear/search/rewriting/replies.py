@@ -16,6 +16,7 @@ Flaw = Literal[
     "holding a name or id from a row",
     "a bare label",
     "not a rule",
+    "proposing no edit",
     "holding a score",
     "holding a placeholder or special token",
     "too long for the model",

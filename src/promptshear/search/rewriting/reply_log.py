@@ -43,7 +43,7 @@ class ReplyLog:
             f"Of the rewriter's {len(self):,} replies, {new:,} were new, {repeated:,} "
             f"repeated and {counts.total():,} skipped{f' ({flaws})' if flaws else ''}."
         )
-        if self.is_failing:
+        if self.is_failing and self._fates[-1] != "proposing no edit":
             return (
                 f"{text} Rewriting stopped because nearly all were unusable, such as "
                 f"{shorten(self._last_bad, 120)!r}. Name a larger chat model with --rewriter."

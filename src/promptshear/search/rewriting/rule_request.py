@@ -101,8 +101,10 @@ def read(reply: Reply) -> Proposal | replies.Flaw:
     fields = dict(reversed([*zip(names, map(_first_line, values), strict=False)]))
     old, new = fields.get("old", ""), fields.get("new", "")
     # An old rule alone would be removed, so the reply must really have said "none".
-    if "new" not in fields or not (old or new):
+    if "new" not in fields:
         return "not in the format" if reply.finished else "cut off"
+    if not (old or new):
+        return "proposing no edit"
     return Proposal(fields.get("dia", ""), old, _sentence(new), fields.get("sec", ""))
 
 
