@@ -110,6 +110,7 @@ def test_a_prefill_stays_last_and_whole(critic_server, method, tmp_path):
     options = on(critic_server, prompt=prompt, method=method, answer="reply")
     result = promptshear.optimize(reviews(), out=tmp_path / "run", **options)
     chats = [own.body["messages"] for own in critic_server.requests]
+    chats = [chat for chat in chats if "<prompt>" not in chat[0]["content"]]  # For the rewriter.
     assert all(chat[1:] == [prefill] for chat in chats if " was " in chat[0]["content"])
     assert "grumble" not in result.best.prompt and json.loads(result.best.prompt)[1:] == [prefill]
 

@@ -146,9 +146,7 @@ def test_no_chain_of_edits_loses_a_sentence_a_placeholder_or_frozen_text(head, e
     for _ in range(4):
         drive(board.begin([parent]), job, None, lambda _: [0.0, 1.0])
         units = sentences(parent, CLASSES)
-        context = Context(
-            job, units, board, board.fitness(0), method.donors, None, 0, False, 1e9, rng
-        )
+        context = Context(job, units, board, board.fitness(0), method.donors, 1e9, rng)
         children = [
             applied(units, [e]) for name in ADDING for e in OPERATORS[name].propose(context)
         ]

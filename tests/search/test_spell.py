@@ -85,7 +85,7 @@ def test_the_counts_are_noted_when_the_budget_ends_the_search():
     next(steps)
     with pytest.raises(BudgetSpent):
         steps.throw(BudgetSpent())
-    assert method.notes == [method.rewriter.summary()]
+    assert method.notes == [method.rewriter.log.summary()]
 
 
 def test_what_it_needs_is_checked_before_anything_is_spent():

@@ -178,7 +178,9 @@ class SearchOptions(TaskOptions, total=False):
     tolerance: Annotated[
         float | None, Flag("POINTS", "Score to give up for a shorter prompt. Default: 1 in auto.")
     ]
-    rewriter: Annotated[_Model, Flag("MODEL", "A chat model that rewrites the instruction.")]
+    rewriter: Annotated[
+        _Model, Flag("MODEL", "A chat model that writes rules. On a server, by default the target.")
+    ]
     rewriter_url: Annotated[str | None, Flag("URL", "The rewriter's server.")]
     rewriter_key_env: Annotated[str | None, Flag("NAME", "As --api-key-env, for the rewriter.")]
     rewriter_prices: Annotated[

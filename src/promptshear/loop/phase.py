@@ -9,6 +9,7 @@ from promptshear.config.callback import Callback, Status
 from promptshear.loop.driver import Driver
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested, test
+from promptshear.loop.lessons import earlier_rules, lessons
 from promptshear.loop.refusals import answered
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.loop.search import Selected, search_and_select, unquoted
@@ -58,6 +59,7 @@ class Phase:
         driver = Driver(method.problem, evaluator, planner.usd_per_token, self._on_step)
         driver.seen.update(json.loads(self._store.document("seen") or "[]"))
         rows = job.spec.rows
+        method.rules.update(earlier_rules(self._earlier, rows))
         selected = search_and_select(
             method, driver, stages, rows.validation, job.spec.settings.tolerance, self._begin
         )
@@ -75,8 +77,9 @@ class Phase:
             tuned = driver.drive(tune(method.problem, prompts, fitting, selected.outcomes))
 
         notes += method.notes
+        learnt = lessons(method, selected.best, rows, driver.refusals.rows)
         findings = Findings(
-            selected.best, tuned, selected.scores, self._history, notes, driver.refusals
+            selected.best, tuned, selected.scores, self._history, notes, driver.refusals, learnt
         )
         tested, usage = self._test(findings)
         result = assemble(

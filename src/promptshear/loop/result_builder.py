@@ -8,6 +8,7 @@ from typing import Any
 from promptshear.data.table import Row
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import Tested
+from promptshear.loop.lessons import Lessons
 from promptshear.loop.refusals import Refusals
 from promptshear.loop.selection import front
 from promptshear.messages import counted, quoted
@@ -48,6 +49,7 @@ class Findings:
     history: list[Milestone]
     notes: list[str]
     refusals: Refusals
+    lessons: Lessons
 
 
 def assemble(
@@ -114,6 +116,7 @@ def assemble(
         majority=constant,
         removed=removed,
         added=added,
+        **findings.lessons._asdict(),
         front=[point(prompt) for prompt in front(problem, findings.scores)],
         history=[
             *(earlier[-1].history if earlier else []),

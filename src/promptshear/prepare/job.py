@@ -14,6 +14,7 @@ from promptshear.models.program import ProgramModel
 from promptshear.models.server.settings import ServerSettings
 from promptshear.prepare.answers import wanted_answer
 from promptshear.prepare.backends import Backend, open_backends
+from promptshear.prepare.own_rewriter import own_rewriter
 from promptshear.prepare.row_filters import characters, estimated_spare, spare_tokens
 from promptshear.prepare.task_record import build_task
 from promptshear.prompts.template import MASK, Prompt
@@ -74,7 +75,10 @@ class Job:
         return wanted_answer(self.spec.settings, self.target.search.info) == "ranked"
 
     def models(self, *, final: bool = False) -> dict[Role, Model]:
-        return {role: b.final if final else b.search for role, b in self.backends.items()}
+        models = {role: b.final if final else b.search for role, b in self.backends.items()}
+        if self.spec.rewrites_itself:
+            models["rewriter"] = own_rewriter(self.target)
+        return models
 
     def search_rows(self, count: int) -> list[Row]:
         return [self.spec.rows.table[row] for row in self.spec.rows.search[:count]]
@@ -94,6 +98,7 @@ class Job:
         tokens = self.cost(self.start, sample).tokens
         tokens -= model.length(self.start.bare) * model.info.shares_prefixes
         own = sum(model.length(row[name]) for row in sample for name in self.task.inputs)
+        rewriter = self.models().get("rewriter")
         limits = Limits(
             unit=settings.unit,
             readable=settings.readable or settings.system is not None,
@@ -101,7 +106,8 @@ class Job:
             may_demonstrate=settings.shots != 0
             and (settings.system is None or bool(settings.shots))
             and not self.start.begins_reply,
-            has_rewriter="rewriter" in self.backends,
+            has_rewriter=rewriter is not None,
+            rewriter_context=rewriter.info.context if rewriter else None,
             max_length=settings.max_length,
             room=self._room(),
         )

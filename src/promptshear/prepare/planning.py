@@ -33,6 +33,7 @@ _GROWTH, _GROWTH_WORDS = 0.25, 10
 _DEMONSTRATION_WORDS = 800  # Or, to make room for demonstrations, by this much...
 _GROWN_TEST_SHARE = 0.3  # ...if the test then takes no more than this share of the budget.
 _TOKENS_PER_WORD = 2
+_RULE_TOKENS = 40  # Selection must afford finalists that have gained rules.
 _ESTIMATE_MARGIN = 1.25  # A server's tokens are counted without its tokenizer.
 
 
@@ -102,6 +103,8 @@ class Planner:
     def stages(self, budget: Budget, tokens: float) -> Stages:
         """`tokens` is what the whole budget will buy."""
         spec, row_tokens = self.job.spec, self.job.problem.costs.row_tokens
+        if self.job.problem.limits.has_rewriter and not is_from_paper(spec.settings):
+            row_tokens += _RULE_TOKENS * self.job.target.search.info.billed
         growth = self._growth(tokens if self.pays_for_test(budget) else math.inf)
         test = self._share(budget, self._test(growth)) if self.pays_for_test(budget) else 0.0
         tokens = max(1.0, tokens * (1 - test))
@@ -156,7 +159,8 @@ class Planner:
         job, least = self.job, self._least_growth
         if not job.target.server:
             return None
-        if not job.problem.limits.may_demonstrate or is_from_paper(job.spec.settings):
+        limits = job.problem.limits
+        if not (limits.may_demonstrate or limits.has_rewriter) or is_from_paper(job.spec.settings):
             return least
         per_word = max(1, self._test(least + 1).tokens - self._test(least).tokens)
         spare = (_GROWN_TEST_SHARE * tokens - self._test(least).tokens) / per_word

@@ -15,6 +15,7 @@ from promptshear.prepare.backends import Backend, open_backends
 from promptshear.prepare.chat_log import with_log_tools
 from promptshear.prepare.initial_prompt import initial_prompt
 from promptshear.prepare.job import Job, test_is_billed
+from promptshear.prepare.own_rewriter import rewrites_itself
 from promptshear.prepare.row_filters import scorable
 from promptshear.prepare.row_split import split_rows
 from promptshear.prepare.task_record import Frame, build_task, conform, frame, named_columns
@@ -81,6 +82,7 @@ def new_job(
         },
         notes=notes,
         precisions=(settings.dtype, settings.dtype),
+        rewrites_itself=rewrites_itself(settings),
     )
     job = Job(spec, backends)
     job.method().check()

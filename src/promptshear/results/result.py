@@ -13,6 +13,7 @@ from promptshear.models.server.settings import Dialect
 from promptshear.prompts.program_texts import Texts
 from promptshear.prompts.prompt_file import PromptFile
 from promptshear.prompts.template import Part, Prompt
+from promptshear.results.lessons import AddedRule, FailureGroup
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.generation.decoding import Decoding
@@ -199,6 +200,8 @@ class Result(BaseModel):
     majority: float | None  # The test score of always answering DATA's commonest answer.
     removed: list[str]
     added: list[str]  # Without new demonstrations, which `best.demonstrations` lists.
+    rules: list[AddedRule] = []  # Those of `best` that the rewriter proposed.
+    failures: FailureGroup | None = None
     front: list[Point]
     history: list[Milestone]
     lineage: list[Ancestor]

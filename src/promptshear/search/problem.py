@@ -35,6 +35,7 @@ class Limits(NamedTuple):
     written_by_user: bool = False
     may_demonstrate: bool = True
     has_rewriter: bool = False
+    rewriter_context: int | None = None
     max_length: int | None = None
     room: int | None = None  # The longest prompt that fits the context, and a paid test.
 

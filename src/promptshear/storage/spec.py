@@ -110,6 +110,7 @@ class Spec(BaseModel):
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
     warm_start: WarmStart | None = None
+    rewrites_itself: bool = False  # The target is also the rewriter.
 
 
 def _digest(path: Path) -> str | None:

@@ -66,9 +66,9 @@ class Spell(Method):
         try:
             yield from self.evolve()
         finally:
-            self.notes.append(self.rewriter.summary())
-        if self.rewriter.is_failing and len(self.archive.fitness) == 1:
-            raise UsageError(self.rewriter.summary())
+            self.notes.append(self.rewriter.log.summary())
+        if self.rewriter.log.is_failing and len(self.archive.fitness) == 1:
+            raise UsageError(self.rewriter.log.summary())
 
     def evolve(self) -> Steps[None]:
         settings = self.settings
@@ -81,7 +81,7 @@ class Spell(Method):
             children = yield from self.rewriter.rewrite(passages, orders)
             pool = population + (yield from self.scored(children))
             population = [max(pool, key=_fitness), *self.roulette(pool, settings.population - 1)]
-            if self.rewriter.is_spent:
+            if self.rewriter.log.is_spent:
                 return
 
     def parents(self, population: Sequence[Draft], count: int) -> list[Draft]:

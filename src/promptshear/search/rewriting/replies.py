@@ -15,6 +15,8 @@ Flaw = Literal[
     "copied from the request",
     "holding a name or id from a row",
     "a bare label",
+    "not a rule",
+    "proposing no edit",
     "holding a score",
     "holding a placeholder or special token",
     "too long for the model",
