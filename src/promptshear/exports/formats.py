@@ -9,12 +9,13 @@ from promptshear.errors import UsageError
 from promptshear.exports.export_spec import ExportSpec, as_json
 from promptshear.exports.promptfoo import promptfoo_config
 from promptshear.exports.python_file import python_file
+from promptshear.exports.written_inputs import tests_file
 from promptshear.messages import listed, quoted
 from promptshear.results.result import Choice, Result
 from promptshear.storage import trust
 from promptshear.storage.documents import read_test_outcomes
 
-Format = Literal["text", "messages", "request", "promptfoo", "python"]
+Format = Literal["text", "messages", "request", "promptfoo", "python", "tests"]
 
 _RANKED = (
     "This run ranked the labels' probabilities, so a reply to its prompt may not earn its score. "
@@ -42,6 +43,7 @@ _WRITERS: dict[str, Callable[[ExportSpec], str]] = {
     "request": _request,
     "promptfoo": promptfoo_config,
     "python": python_file,
+    "tests": lambda spec: tests_file(spec.result),
 }
 
 
@@ -77,7 +79,10 @@ def export(
     if format in ("promptfoo", "python") and result.settings.server:
         trust.require(result.folder, result.settings.for_scoring(), trusted)
     if format == "promptfoo" and rows:
-        spec = replace(spec, rows=read_test_outcomes(result.folder).rows)
+        tested = read_test_outcomes(result.folder)
+        written = [own.row for own in tested.written]
+        logged = [row for row in tested.rows if row not in written]
+        spec = replace(spec, rows=[*logged, *written], written=tested.written)
     text = _WRITERS[format](spec)
     if spec.is_ranked and format != "python":
         warnings.warn(_RANKED, stacklevel=3)

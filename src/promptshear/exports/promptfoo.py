@@ -37,7 +37,7 @@ def promptfoo_config(spec: ExportSpec) -> str:
     names = _variable_names(task.inputs)
     words = dict(zip(task.classes, task.label_words, strict=True))
     histories = {prompt.slots[0] for role, prompt in spec.messages if role == HISTORY}
-    tests = []
+    tests: list[dict[str, Any]] = []
     for row in spec.rows:
         cells = {name: row[column] for column, name in names.items()}
         for column in histories:
@@ -48,6 +48,9 @@ def promptfoo_config(spec: ExportSpec) -> str:
         if task.label and task.several_right:
             cells[_EXPECTED] = json.dumps(members(row[task.label]), ensure_ascii=False)
         tests.append({"vars": {name: _inert(text) for name, text in cells.items()}})
+    for test, written in zip(reversed(tests), reversed(spec.written), strict=False):
+        test["description"] = "model-written"
+        test["metadata"] = {"passage": _ACTIVE.sub(" ", written.passage or "")}
     pieced = {n for test in tests for n, value in test["vars"].items() if isinstance(value, dict)}
     slots = {
         column: f"({name}.pieces | join) if {name}.pieces else {name}" if name in pieced else name

@@ -1,12 +1,15 @@
 """Carry out the requests that a method, or selection, yields."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy.special import softmax
 
+from promptshear.errors import ContextOverflowError
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.refusals import Refusals
 from promptshear.models.asking import RefusedError
@@ -20,13 +23,17 @@ from promptshear.models.base import (
     Query,
     Refusal,
     Reply,
+    ScoreLabels,
 )
+from promptshear.models.matching import without_reasoning
 from promptshear.prompts.template import Prompt, Span
 from promptshear.search.problem import Problem
 from promptshear.search.requests import (
     Announce,
     BudgetSpent,
     CheckBudget,
+    Choose,
+    Consult,
     FindWords,
     RankEdits,
     ReadStates,
@@ -35,10 +42,12 @@ from promptshear.search.requests import (
     Score,
     Steps,
 )
-from promptshear.tasks.base import Outcomes
+from promptshear.tasks.base import Outcomes, Role
 
 Result = TypeVar("Result")
 _RANK_SOFTENING = 300  # A word that many rows rank fairly high beats one that a single row tops.
+_VERDICT_TOKENS = 8
+_FIRST_WORD = re.compile(r"[\W_]*(?:answer\W+)?([a-z]+)")
 
 
 class Driver:
@@ -83,6 +92,10 @@ class Driver:
                 return self._read_states(request)
             case Rewrite():
                 return self._rewrite(request)
+            case Consult():
+                return self._consult(request)
+            case Choose():
+                return self._choose(request)
             case CheckBudget():
                 return self._evaluator.allowance(self._usd_per_token)
         return None
@@ -102,11 +115,14 @@ class Driver:
                     raise
                 prompts = prompts[: len(prompts) // 2]
             else:
-                new = {prompt.source for prompt in prompts} - self.seen
-                self._evaluator.candidates += len(new)
-                self.seen |= new
+                self._count(prompts)
                 return outcomes
         return []
+
+    def _count(self, prompts: Sequence[Prompt]) -> None:
+        new = {prompt.source for prompt in prompts} - self.seen
+        self._evaluator.candidates += len(new)
+        self.seen |= new
 
     def _within_candidate_budget(self, prompts: Sequence[Prompt]) -> Sequence[Prompt]:
         budget = self._evaluator.budget
@@ -163,7 +179,46 @@ class Driver:
             )
             for message, seed in zip(request.messages, request.seeds, strict=True)
         ]
+        replies = self._ask("rewriter", queries)
+        return [Reply("") if isinstance(own, Refusal) else own for own in replies]
+
+    def _consult(self, request: Consult) -> Sequence[Any]:
+        if len(self._within_candidate_budget(request.prompts)) < len(request.prompts):
+            raise BudgetSpent
         try:
-            return self._evaluator.ask("rewriter", queries)
+            answers = self._ask(self._first_of(request.role), request.queries)
+        except ContextOverflowError:
+            if request.role == "target":
+                raise
+            return [Reply("")] * len(request.queries)
+        self._count(request.prompts)
+        return answers
+
+    def _choose(self, request: Choose) -> list[dict[str, float]]:
+        role, labels = self._first_of("judge", "rewriter"), request.labels
+        is_local = not self._evaluator.models[role].info.billed
+        spellings = (*labels, *map(str.capitalize, labels))
+        question = ScoreLabels(spellings) if is_local else Complete(_VERDICT_TOKENS)
+        chats = [(Message("user", (Span(message, "row"),)),) for message in request.messages]
+        try:
+            answers = self._ask(role, [Query(chat, question) for chat in chats])
+        except ContextOverflowError:
+            answers = [Reply("")] * len(chats)
+
+        def chances(answer: Any) -> Sequence[float]:
+            if not isinstance(answer, Reply):
+                return list(softmax(answer).reshape(2, -1).sum(axis=0).tolist())
+            word = _FIRST_WORD.match(without_reasoning(answer.text).lower())
+            stated = word[1] if word and not isinstance(answer, Refusal) else None
+            return [float(label == stated) for label in labels]
+
+        return [dict(zip(labels, chances(answer), strict=True)) for answer in answers]
+
+    def _first_of(self, *roles: Role) -> Role:
+        return next((role for role in roles if role in self._evaluator.models), "target")
+
+    def _ask(self, role: Role, queries: Sequence[Query]) -> Sequence[Any]:
+        try:
+            return self._evaluator.ask(role, queries) if queries else []
         except RefusedError as error:
-            return [Reply("") if isinstance(own, Refusal) else own for own in error.answers]
+            return error.answers

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from promptshear.messages import counted
 from promptshear.report import charts, figures, repeat_command, rows
-from promptshear.results import advice
+from promptshear.results import advice, coverage
 from promptshear.results.marking import MarkedPrompt, marked
 from promptshear.results.result import Point, Result
 from promptshear.storage.documents import read_explanation, read_test_outcomes
@@ -45,7 +45,7 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
             with_rows = json.loads(store.document(_ROWS_CHOICE) or "null")
         tested, explanation = read_test_outcomes(folder), read_explanation(result)
     with_rows = bool(tested) and (result.settings.report_rows if with_rows is None else with_rows)
-    script, views = _asset("report.js"), _views(result)
+    script, views = _asset("report.js"), [] if result.coverage else _views(result)
     dots = [view for view in views if view.name != "tuned" and view.point.validation is not None]
     front = [(point.length, point.validation or 0.0) for point in result.front]
     named = [(view.point.length, view.point.validation or 0.0) for view in dots]
@@ -53,7 +53,7 @@ def write_report(result: Result, with_rows: bool | None = None) -> Path:
     breakdowns: dict[str, rows.Breakdown] = {
         name: rows.breakdown(tested, name, result.task) for name in result.entries if tested
     }
-    template = _environment().get_template("report.html")
+    template = _environment().get_template("shrink.html" if result.coverage else "report.html")
     page = template.render(
         result=result,
         entries=result.entries,
@@ -107,6 +107,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         advice=advice,
+        status_names=coverage.NAMES,
         call_cost=figures.call_cost,
         score_axis=charts.score_axis,
         most_classes=rows.MOST_CLASSES,

@@ -19,6 +19,8 @@ def repeat_command(result: Result) -> str:
     sources = {"data": STAND_IN_DATA, **result.sources}
     data = sources.pop("data")
     lines = []
+    for implied in ("task", "metric", "label", "method") if result.coverage else ():
+        del settings[implied]
     for name, stand_in in _IN_PYTHON.items():
         if is_in_memory(settings.get(name)):
             lines.append(f"# The {name} was a Python object. First save it as {stand_in}.")
@@ -31,7 +33,8 @@ def repeat_command(result: Result) -> str:
             settings[name] = file
     flags, model = flags_of(SearchOptions), settings.pop("model")
     words = [word for n, value in (sources | settings).items() for word in flags[n].words(value)]
-    command = ["promptshear", "optimize", "./" * data.startswith("-") + data, "--model", model]
+    name = "shrink" if result.coverage else "optimize"
+    command = ["promptshear", name, "./" * data.startswith("-") + data, "--model", model]
     lines.append(shlex.join([*command, *words, "--out", _FOLDER]))
     for budget in [*(earlier.budget for earlier in result.earlier), result.budget][1:]:
         amount = budget.replace(",", "").replace(" seconds", "s").replace(" ", "-").lower()

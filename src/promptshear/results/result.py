@@ -11,6 +11,7 @@ from promptshear.errors import UsageError
 from promptshear.models.server.settings import Dialect
 from promptshear.prompts.prompt_file import PromptFile
 from promptshear.prompts.template import Part, Prompt
+from promptshear.results.coverage import Coverage
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.generation.decoding import Decoding
@@ -203,6 +204,7 @@ class Result(BaseModel):
     cost_per_thousand_calls: dict[str, CallCost] | None
     notes: list[str]
     earlier: list[EarlierResult]  # What each earlier budget had found.
+    coverage: Coverage | None = None  # Of a run of `shrink`.
     folder: Path = Field(default=Path(), exclude=True)
 
     @property
@@ -222,6 +224,13 @@ class Result(BaseModel):
         return summary_html(self)
 
 
+class WrittenInput(BaseModel):
+    """By a model, for `shrink`. Its row holds the original prompt's reply."""
+
+    row: dict[str, str]
+    passage: str | None  # That it was written to test. None for those of the held-out check.
+
+
 class TestOutcomes(BaseModel):
     """Row by row, under each of start, best and tuned. Kept in the store, not in `result.json`."""
 
@@ -229,6 +238,7 @@ class TestOutcomes(BaseModel):
     outputs: dict[str, list[str | None]]
     values: dict[str, list[float]]
     replies: dict[str, list[str]] = {}  # As the model gave them, where a class was read from them.
+    written: list[WrittenInput] = []
 
 
 class Estimate(BaseModel):

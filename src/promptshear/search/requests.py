@@ -4,9 +4,9 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from promptshear.models.base import Floats, Signal
+from promptshear.models.base import Floats, Query, Signal
 from promptshear.prompts.template import Prompt
-from promptshear.tasks.base import Task
+from promptshear.tasks.base import Role, Task
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,30 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
+class Consult:
+    """Answered by a model's own value for each query, which may be a `Refusal`.
+
+    The target stands in for a rewriter that the run lacks. `prompts` count as candidates.
+    """
+
+    role: Role
+    queries: Sequence[Query]
+    prompts: Sequence[Prompt] = ()
+
+
+@dataclass(frozen=True)
+class Choose:
+    """Answered by each label's probability as the judge's reply to each message.
+
+    A server's reply gives its label 1. Where it states none, all get 0. The rewriter, or else the
+    target, stands in for a judge that the run lacks.
+    """
+
+    messages: Sequence[str]
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Announce:
     """Tell the user of the best prompt so far, and its score as far as the method knows."""
 
@@ -85,6 +109,8 @@ class BudgetSpent(Exception):
     """Raised at a request that the budget cannot pay for. A method need not catch it."""
 
 
-Request = Score | RankEdits | FindWords | ReadStates | Rewrite | Announce | CheckBudget
+Request = (
+    Score | RankEdits | FindWords | ReadStates | Rewrite | Consult | Choose | Announce | CheckBudget
+)
 Result = TypeVar("Result")
 Steps = Generator[Request, Any, Result]

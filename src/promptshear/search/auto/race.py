@@ -55,7 +55,9 @@ class Race:
             self.leaderboard.note(asked, answers)
             outcomes = dict(zip(rivals, answers, strict=False))
             if count == len(order):
-                finished.update({p: own for p, own in outcomes.items() if self._is_proven(p, own)})
+                for child, own in outcomes.items():
+                    if (yield from self._is_proven(child, own, to_beat)):
+                        finished[child] = own
                 return
             forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
             if combine and leg == 0:
@@ -73,11 +75,15 @@ class Race:
             and board.guard.may_race(self.units.prompt, child)
         )
 
-    def _is_proven(self, child: Prompt, outcomes: Outcomes) -> bool:
+    def _is_proven(self, child: Prompt, outcomes: Outcomes, to_beat: float) -> Steps[bool]:
         board, parent = self.leaderboard, self.units.prompt
-        return not board.guard.lost(parent, child) or board.guard.is_clearly_better(
+        if not board.guard.lost(parent, child) or board.guard.is_clearly_better(
             board.outcomes[parent], outcomes, board.rows
-        )
+        ):
+            return True
+        # Only a child that could lead is worth the cost of a proof.
+        wins = self.fitness.exact(outcomes) - board.penalty(child, outcomes) > to_beat
+        return wins and (yield from board.guard.prove_needless(parent, child))
 
     def _forecast(self, prompt: Prompt, outcomes: Outcomes, places: Sequence[int]) -> Forecast:
         value, doubt = self.fitness.forecast(

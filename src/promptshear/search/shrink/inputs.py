@@ -1,0 +1,135 @@
+"""Inputs to try a passage on: rows of the log, and messages that the rewriter writes."""
+
+import json
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from promptshear.data.table import Row
+from promptshear.models.base import Complete, Message, Query, Reply
+from promptshear.models.matching import without_reasoning
+from promptshear.prompts import claims
+from promptshear.prompts.template import HISTORY, Span
+from promptshear.prompts.units import shorten, word_count
+from promptshear.search.problem import Problem
+from promptshear.search.requests import Consult, Steps
+from promptshear.tasks.history import history_messages
+
+_REQUEST = (
+    "Write {count} different short messages that a user could send to an assistant, to test one "
+    "of its instructions. Each message must bring about the very case that the instruction "
+    "covers, with the details that trigger it. Write as the user, never as the assistant. Number "
+    "the messages, one to a line.\n\nThe assistant: {opening}\nIts users write: {samples}\n"
+    "Instruction: {passage}"
+)
+_EXAMPLE = {
+    "opening": "You help the guests of a seaside hotel.",
+    "samples": "Is breakfast included?",
+    "passage": "Stays of over ten nights must be paid in advance.",
+}
+_EXAMPLE_MESSAGES = (
+    "I'd like a room for three weeks. Can I pay when I leave?",
+    "We are staying 12 nights in May. When is the bill due?",
+    "Please book me in for a month, I'll settle up at checkout.",
+    "Do I owe anything now for a fortnight's stay?",
+)
+_NUMBERED = re.compile(r"""^\s*\d+[.)]\s*(?:(?:User|Customer|Message):)?[\s*"“]*(.*?)[\s*"”]*$""", re.M)
+_TOKENS_PER_MESSAGE = 36
+_MOST_ROWS = 300
+_LEAST_SHARED_STEMS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    row: Row
+    text: str  # The user's last message.
+    is_written: bool
+
+
+def turn(role: str, text: str) -> Message:
+    return Message(role, (Span(text, "row"),))
+
+
+class Inputs:
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self._problem = problem
+        self._seed = seed
+        layout, inputs = problem.task.layout, problem.task.inputs
+        messages = layout.messages(problem.start)
+        self._histories = [own.slots[0] for role, own in messages if role == HISTORY]
+        self._base = problem.table[problem.rows[0]]
+        asked = [name for name in inputs if not layout.user or name in layout.user.slots] or inputs
+        self._column = max(asked, key=lambda n: (n not in self._histories, len(self._base[n])))
+        # One set of variables for every input lets them all share the prompt's tokens.
+        is_shared = problem.model.info.shares_prefixes
+        self._variables = {n: self._base[n] for n in inputs if is_shared and n not in asked}
+        self._seen = {text.casefold() for text in _EXAMPLE_MESSAGES}
+
+    @cached_property
+    def logged(self) -> list[Input]:
+        """One row of each group of copies."""
+        problem = self._problem
+        rows = {problem.groups[row] if problem.groups else row: row for row in problem.rows}
+        chosen = list(rows.values())[:_MOST_ROWS]
+        return [self.of_row({**problem.table[row], **self._variables}) for row in chosen]
+
+    def of_row(self, row: Row) -> Input:
+        text = row[self._column]
+        if self._column in self._histories:
+            text = "".join(message.text for message in history_messages(row, self._column)[-1:])
+        return Input(row, text, is_written=False)
+
+    def nearest(self, passage: str) -> list[Input]:
+        """The logged row that shares most words with the passage, if any shares enough."""
+        stems = claims.stems(passage)
+        shared = [len(stems & own) for own in self._stems]
+        is_near = max(shared) >= _LEAST_SHARED_STEMS
+        return [self.logged[shared.index(max(shared))]] if is_near else []
+
+    def write(self, passages: Sequence[str], count: int, draw: int) -> Steps[list[list[Input]]]:
+        """Up to `count` new inputs for each passage. Another `draw` samples afresh."""
+        shown = "\n".join(f"{n}. {text}" for n, text in enumerate(_EXAMPLE_MESSAGES[:count], 1))
+        example = turn("user", _REQUEST.format(count=count, **_EXAMPLE)), turn("assistant", shown)
+        setting = {
+            "opening": shorten(" ".join(self._problem.start.bare.split()), 200),
+            "samples": " / ".join(shorten(own.text, 120) for own in self.logged[:2]),
+        }
+        queries = [
+            Query(
+                (*example, turn("user", _REQUEST.format(count=count, passage=text, **setting))),
+                Complete(
+                    _TOKENS_PER_MESSAGE * count,
+                    (f"\n{count + 1}.",),
+                    temperature=0.7,
+                    seed=zlib.crc32(ascii((self._seed, draw, text)).encode()),
+                    prefill="1.",
+                ),
+            )
+            for text in passages
+        ]
+        replies = yield Consult("rewriter", queries)
+        return [self._read(*pair)[:count] for pair in zip(passages, replies, strict=True)]
+
+    @cached_property
+    def _stems(self) -> list[frozenset[str]]:
+        return [claims.stems(own.text) for own in self.logged]
+
+    def _read(self, passage: str, reply: Reply) -> list[Input]:
+        lines = without_reasoning(reply.text).split("\n")
+        found = []
+        for text in _NUMBERED.findall("\n".join(lines if reply.finished else lines[:-1])):
+            key = text.casefold()
+            is_echo = key in passage.casefold() or passage.casefold() in key
+            if word_count(text) >= 3 and not is_echo and key not in self._seen:
+                self._seen.add(key)
+                found.append(self._written(text))
+        return found
+
+    def _written(self, text: str) -> Input:
+        cell = text
+        if self._column in self._histories:
+            cell = json.dumps([{"role": "user", "content": text}], ensure_ascii=False)
+        row = {**self._base, **dict.fromkeys(self._histories, ""), self._column: cell}
+        return Input(row, text, is_written=True)

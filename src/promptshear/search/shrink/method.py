@@ -1,0 +1,98 @@
+"""The search behind `promptshear shrink`, and its check on held-out inputs."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from scipy.special import bdtr
+
+from promptshear.data.table import Row
+from promptshear.errors import UsageError
+from promptshear.prompts.template import Prompt
+from promptshear.search.method import Method, MethodSettings
+from promptshear.search.problem import Problem
+from promptshear.search.requests import BudgetSpent, Steps
+from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
+from promptshear.search.shrink.findings import Trial
+from promptshear.search.shrink.inputs import Input
+from promptshear.search.shrink.proof import Proof
+
+_FRESH_DRAW = 100
+_CHANCE = 0.05
+
+
+class HeldOut(NamedTuple):
+    """Every list has one entry for each input that the original replied to."""
+
+    inputs: list[Input]
+    trials: list[Trial]  # Of the shorter prompt.
+    replies: dict[str, list[str]]  # Under `start` and `best`.
+    agreed: dict[str, list[bool]]  # With the original's first reply: its own second, and best's.
+
+    @property
+    def changed(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.outcome == "changed"]
+
+    @property
+    def holds(self) -> bool:
+        """No input changed for good, and a sign test finds no more differences than the start's."""
+        pairs = list(zip(self.agreed["start"], self.agreed["best"], strict=True))
+        worse, better = pairs.count((True, False)), pairs.count((False, True))
+        is_seen = any(trial.outcome == "same" for trial in self.trials)
+        return is_seen and not self.changed and bdtr(better, worse + better, 0.5) > _CHANCE
+
+
+class Shrink(Method):
+    def __init__(self, problem: Problem, settings: MethodSettings, rng: random.Random) -> None:
+        super().__init__(problem, settings, rng)
+        self.proof = Proof(problem, rng.getrandbits(32), rewords=True)
+
+    def check(self) -> None:
+        if self.problem.task.metric != "same":
+            raise UsageError("Shrinking is a command of its own. Run `promptshear shrink LOG`.")
+
+    def search(self) -> Steps[None]:
+        yield from self.proof.attempt(range(len(self.proof.findings)))
+        yield from self.proof.show_replies()
+
+    def finalists(self) -> list[Prompt]:
+        return [self.proof.prompt]
+
+    def usual_tokens(self) -> float:
+        """Enough to test every passage."""
+        return (len(self.proof.findings) - len(self.proof.triage.protected)) * (
+            self.proof.passage_tokens
+        )
+
+    def hold_out(self, rows: Sequence[Row], written: int) -> Steps[HeldOut]:
+        """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits."""
+        proof, behaviour, best = self.proof, self.proof.behaviour, self.proof.prompt
+        # The latest edits are those to rules, where a loss would matter most.
+        numbers = [n for n in reversed(proof.edits) if n not in proof.triage.repeats][:written]
+        texts = [proof.triage.in_context(number) for number in numbers]
+        fresh = yield from proof.inputs.write(texts, 2, _FRESH_DRAW)
+        inputs = [*map(proof.inputs.of_row, rows), *(own[0] for own in fresh if own)]
+        olds = yield from behaviour.originals(inputs)
+        inputs = [own for own, old in zip(inputs, olds, strict=True) if old.text] or inputs
+        olds = yield from behaviour.originals(inputs)
+        cases = [(best, own) for own in inputs]
+        news = yield from behaviour.replies(cases)
+        replies = {"start": [old.text for old in olds], "best": [new.text for new in news]}
+        if behaviour.is_local:
+            trials = yield from behaviour.trials(cases, HELD_OUT)
+            for trial, new in zip(trials, news, strict=True):
+                trial.after = new.text
+            same = [trial.outcome == "same" for trial in trials]
+            # A local model's greedy reply is the same each time.
+            return HeldOut(inputs, trials, replies, {"start": [True] * len(same), "best": same})
+        again = yield from behaviour.originals(inputs, 1)
+        own = yield from behaviour.agree(inputs, olds, again)
+        same = (yield from behaviour.agree(inputs, olds, news)) if proof.edits else own
+        trials = [
+            trial_of(case, old, new, "same" if agrees or not proof.edits else "changed")
+            for case, old, new, agrees in zip(inputs, olds, news, same, strict=True)
+        ]
+        with suppress(BudgetSpent):  # Then a difference that may be chance counts as a change.
+            trials = yield from behaviour.trials(cases, HELD_OUT)
+        return HeldOut(inputs, trials, replies, {"start": own, "best": same})
