@@ -40,6 +40,6 @@ def show_shrinking(result: Result, already_said: Collection[str]) -> None:
         [
             *lines,
             f"The evidence for each passage is in {result.folder / REPORT_FILE}.",
-            f"Its inputs, as tests: promptshear export {advice.run_argument(result)} --format tests",
+            f"For its tests: promptshear export {advice.run_argument(result)} --format tests",
         ],
     )

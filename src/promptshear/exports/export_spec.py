@@ -12,7 +12,7 @@ from promptshear.models.base import Complete
 from promptshear.models.server.settings import Dialect, ServerSettings
 from promptshear.models.server.wire import Json, Writer
 from promptshear.prompts.template import HISTORY, Prompt
-from promptshear.results.result import Choice, Result
+from promptshear.results.result import Choice, Result, WrittenInput
 from promptshear.tasks.classification.readout import Readout
 
 LOCAL_SERVER = "http://localhost:8000/v1"
@@ -24,6 +24,7 @@ class ExportSpec:
     prompt: Prompt
     readout: Readout | None = None
     rows: Sequence[Row] = ()  # The held-out ones, for a format that carries tests.
+    written: Sequence[WrittenInput] = ()  # The last of `rows`, where a model wrote them.
 
     @classmethod
     def pick(cls, result: Result, use: Choice | None, point: int | None) -> "ExportSpec":

@@ -24,7 +24,8 @@ def tests_file(result: Result) -> str:
 
 def _as_logged(result: Result, row: dict[str, str]) -> dict[str, Any]:
     """A conversation where the run read one, so that any system prompt can be tried on it."""
-    if not {TURNS, HISTORY, CONTEXT} & row.keys():
+    user = result.task.layout.user
+    if not (user and set(user.slots) <= {TURNS, HISTORY, TEXT}):
         return row
     messages = [own.as_json() for own in result.task.layout.chat(result.start.template, row)]
     others = {n: cell for n, cell in row.items() if n not in (TURNS, HISTORY, CONTEXT, TEXT, REPLY)}

@@ -16,13 +16,16 @@ _NEGATION = r"never(?! forget| lose sight)|not|no|\w+n['\u2019]t|cannot|avoid|wi
 _CONDITION = r"if|when|whenever|unless|until|except|only|before|after|in case"
 _BOUND = r"above|below|over|under|within|more|less|fewer|least|most|exceed\w*"
 _STRICT = re.compile(
-    rf"(?i)(?:^|[:;] )[\W_]*(?:(?:please|you|we|you should|do|does) )?(?:{_NEGATION}|{_CONDITION})\b"
+    r"(?i)(?:^|[:;] )[\W_]*(?:(?:please|you|we|should|will|do|does) ){0,2}"
+    rf"(?:{_NEGATION}|if|when|whenever|until|only|in case|for(?! example| instance))\b"
     r"|\b(?:must|unless|cannot|may not|should not|should never|not allowed|forbidden|prohibited)\b"
     # The end of a long reply may never be seen.
     r"|(?:^|always |and )(?:end|finish|close|conclude|sign)\b"
 )
 _MARKED = re.compile(rf"(?i)\b(?:{_NEGATION}|{_CONDITION}|always|every)\b")
-_LISTED = re.compile(r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)")
+_LISTED = re.compile(
+    r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)"
+)
 _COMMON = frozenset(
     re.findall(
         r"\w+",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from textwrap import dedent
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -19,7 +20,7 @@ Stretch = tuple[int, int]
 
 # Indented text is usually inside a tag, and is not code.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["code", "inline"])
-_TAG = re.compile(r"<(/?)([A-Za-z][\w.:-]*)(?:\s[^<>]*)?(?<!/)>")
+_TAG = re.compile(r"<(/?)([A-Za-z][\w.:-]*)(?: [^<>\n]*)?(?<!/)>")
 _TAG_LINE = re.compile(rf"^[^\S\n]*{_TAG.pattern}[^\S\n]*$", re.MULTILINE)
 _MARKER = re.compile(r"\s*(?:(?:[-*+•]|\d+[.)])\s+)*")
 _TITLE = re.compile(r"(\*\*|__)[^*_\n.!?]+\1:?|[A-Z][A-Z &/]+:?")
@@ -79,7 +80,8 @@ class Outline:
         self._numbered: list[list[Stretch]] = []  # The number of each item, list by list.
         self._examples: list[Stretch] = []
         self._read_elements()
-        untagged = _TAG_LINE.sub(lambda tag: re.sub(".", " ", tag[0]), text)
+        # Only line numbers are read from the parse, so tags and their indentation can be left out.
+        untagged = "".join(map(dedent, _TAG_LINE.split(text)[::3]))
         blocks = SyntaxTreeNode(_MARKDOWN.parse(untagged)).children
         self._read_sections(blocks)
         self._read_dialogues(blocks)
@@ -94,7 +96,9 @@ class Outline:
         cuts = [(self.passages[number].start, self.passages[number].stop) for number in gone]
         cuts += [(own.start, own.stop) for own in self._containers if own.members <= gone]
         changes = [*self._closed_up(cuts), *self._renumbered(cuts)]
-        changes += [(self.passages[n].start, self.passages[n].stop, t) for n, t in edits.items() if t]
+        changes += [
+            (self.passages[n].start, self.passages[n].stop, t) for n, t in edits.items() if t
+        ]
         parts, end = [], 0
         for start, stop, new in sorted(changes):
             parts += [*self.prompt.between(end, start), Part(new)]
@@ -108,7 +112,7 @@ class Outline:
         if edits[number] or not following or edits.get(number + 1) == "":
             return False
         return following[0].block == own.block and (
-            following[0].refers_back or following[0].lead == own.text
+            following[0].refers_back or following[0].lead.endswith(own.text)
         )
 
     def _read_elements(self) -> None:
@@ -154,9 +158,13 @@ class Outline:
             opens = node.type == "paragraph" and _OPENS_EXAMPLE.match(self._text, start)
             if self._level(node) or self._in_example(start):
                 is_open = False
-            elif is_open and not self._text[found[-1][1] : start].strip() and (
-                self._text[found[-1][1] - 1] == ":"
-                or (not opens and _LABEL.match(self._text, start))
+            elif (
+                is_open
+                and not self._text[found[-1][1] : start].strip()
+                and (
+                    self._text[found[-1][1] - 1] == ":"
+                    or (not opens and _LABEL.match(self._text, start))
+                )
             ):
                 found[-1] = found[-1][0], stop
             elif is_open := bool(opens):
@@ -170,25 +178,26 @@ class Outline:
             start, stop = self._span(node)
             if node.type.endswith("_list") and not self._in_example(start):
                 self._read_list(node, own_lead)
-            own_lead = lead
+            condition, own_lead = own_lead, lead
             if node.type != "paragraph" or self._level(node) or self._in_example(start):
                 continue
             sentences = list(self._sentences(start, stop))
             lists = following and following.type.endswith("_list")
             is_item = node.parent and node.parent.type == "list_item"
-            if following and sentences and (
-                self._text[start:stop].rstrip("*_").endswith(":") or (lists and is_item)
+            if (
+                following
+                and sentences
+                and (self._text[start:stop].rstrip("*_").endswith(":") or (lists and is_item))
             ):
                 first, last = sentences.pop()
                 own_lead = f"{lead} {self._text[first:last]}".strip()
                 if lists:
                     self._frame(first, last)
                     self._spans.append((first, self._span(following)[1]))
-            condition = ""
             for first, last in sentences:
-                self._add(first, last, start, condition or lead)
+                self._add(first, last, start, condition)
                 if _CONDITION.match(self._text, first) or self._text[last - 1] == ":":
-                    condition = self._text[first:last]
+                    condition = f"{lead} {self._text[first:last]}".strip()
 
     def _read_list(self, node: SyntaxTreeNode, lead: str) -> None:
         numbers = []
@@ -298,7 +307,9 @@ def _editable(prompt: Prompt) -> bytearray:
     for part, at in prompt.places():
         role = part.text if part.kind == "turn" else role
         is_shown = role == "assistant" or (role == "user" and at < max(replies, default=0))
-        marks += bytes([part.kind == "text" and part.row is None and not is_shown]) * len(part.shown)
+        marks += bytes([part.kind == "text" and part.row is None and not is_shown]) * len(
+            part.shown
+        )
     for start, stop in (*fences.spans(prompt.text), *braced(prompt.text)):
         marks[start:stop] = bytes(stop - start)
     return marks

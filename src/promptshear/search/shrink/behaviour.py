@@ -53,7 +53,9 @@ class Behaviour:
         """Each `sample` is a call of its own, even at temperature 0."""
         task = self._problem.task
         if self.is_local or not isinstance(task, Generation):
-            return Query(task.layout.chat(prompt, own.row), Complete(self.reply_tokens, seed=sample))
+            return Query(
+                task.layout.chat(prompt, own.row), Complete(self.reply_tokens, seed=sample)
+            )
         chat, question = task.query(prompt, own.row, sample)
         assert isinstance(question, Complete)
         return Query(chat, question if question.temperature else replace(question, seed=sample))
@@ -87,7 +89,9 @@ class Behaviour:
     ) -> Steps[list[bool]]:
         """Identical replies and differing fields need no judge."""
         found = [one.text == other.text for one, other in zip(ones, others, strict=True)]
-        open_ = [i for i, same in enumerate(found) if not (same or plainly_differ(ones[i], others[i]))]
+        open_ = [
+            i for i, same in enumerate(found) if not (same or plainly_differ(ones[i], others[i]))
+        ]
         asked = [(inputs[i].text, ones[i].text, others[i].text) for i in open_]
         for place, verdict in zip(open_, (yield from questions.alike(asked)), strict=True):
             found[place] = verdict
@@ -140,7 +144,9 @@ class Behaviour:
         # A field that differs is a change, unless the original all but gave that value itself.
         ties = {place: pair for place, pair in differing.items() if plainly_differ(*pair)}
         both = yield from self._nats([(start, cases[i][1], own) for i in ties for own in ties[i]])
-        margins = dict(zip(ties, (a - b for a, b in zip(both[::2], both[1::2], strict=True)), strict=True))
+        margins = dict(
+            zip(ties, (a - b for a, b in zip(both[::2], both[1::2], strict=True)), strict=True)
+        )
         for place, trial in enumerate(trials):
             most = bar.nats + bar.nats_per_token * model.length(trial.before)
             flipped = place in differing and margins.get(place, _NEAR_TIE) >= _NEAR_TIE
@@ -161,7 +167,9 @@ class Behaviour:
         return [float(mean[0]) * count for mean, count in zip(means, counts, strict=True)]
 
 
-def trial_of(own: Input, old: Reply, new: Reply | None = None, outcome: Outcome = "unclear") -> Trial:
+def trial_of(
+    own: Input, old: Reply, new: Reply | None = None, outcome: Outcome = "unclear"
+) -> Trial:
     after = new.text if new else None
     return Trial(
         input=own.text, model_written=own.is_written, outcome=outcome, before=old.text, after=after

@@ -35,7 +35,9 @@ _EXAMPLE_MESSAGES = (
     "Please book me in for a month, I'll settle up at checkout.",
     "Do I owe anything now for a fortnight's stay?",
 )
-_NUMBERED = re.compile(r"""^\s*\d+[.)]\s*(?:(?:User|Customer|Message):)?[\s*"“]*(.*?)[\s*"”]*$""", re.M)
+_NUMBERED = re.compile(
+    r"""^\s*\d+[.)]\s*(?:(?:User|Customer|Message):)?[\s*"“]*(.*?)[\s*"”]*$""", re.M
+)
 _TOKENS_PER_MESSAGE = 36
 _MOST_ROWS = 300
 _LEAST_SHARED_STEMS = 2

@@ -5,7 +5,6 @@ A search uses `Proof.attempt` as steps, and then reads `edits`, `prompt` and `fi
 
 from collections.abc import Collection, Mapping, Sequence
 
-from promptshear.prompts import claims
 from promptshear.prompts.outline import Outline
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import word_count
@@ -127,7 +126,7 @@ class Proof:
         self._trials |= found
         for number, trials in found.items():
             if changed := [own for own, trial in trials.items() if trial.outcome == "changed"]:
-                witness = max(changed, key=lambda own: trials[own].nats or 0)  # noqa: B023
+                witness = max(changed, key=lambda own: trials[own].nats or 0)
                 self._witnesses[number] = witness
                 self._note(number, "needed", "The reply changes without it.", [trials[witness]])
         return [number for number in numbers if number not in self._witnesses]
@@ -180,7 +179,13 @@ class Proof:
                 self._note(number, "untested", reason, tried)
             else:
                 needless.append(number)
-        return needless
+        # A model may obey unasked on some inputs only, so these must hold on as many again.
+        more = yield from self.inputs.write([text(n) for n in needless], _SPECIFIC_INPUTS, draw=2)
+        for number, inputs in zip(needless, more, strict=True):
+            self.own[number] += inputs
+            if not inputs:
+                self._note(number, "untested", "The rewriter wrote too few usable inputs for it.")
+        return [number for number, inputs in zip(needless, more, strict=True) if inputs]
 
     def _reworded(self, numbers: list[int]) -> Steps[dict[int, str]]:
         passages = self.outline.passages
@@ -199,7 +204,9 @@ class Proof:
         found = yield from self._each(prompts, REWORDED)
         return {n: edits[n] for n in edits if all(t.outcome == "same" for t in found[n].values())}
 
-    def _settle(self, edits: dict[int, str], reason: str, needed: Sequence[int] = ()) -> Steps[None]:
+    def _settle(
+        self, edits: dict[int, str], reason: str, needed: Sequence[int] = ()
+    ) -> Steps[None]:
         """Test the edits on top of those already made, and put back what any change is due to."""
         if not (edits or (needed and self.edits)):
             return

@@ -51,7 +51,9 @@ def kinds(texts: Sequence[str], needed: Sequence[float]) -> Steps[list[Kind]]:
     totals = dict.fromkeys(range(len(texts)), 0.0)
     for request, labels in _SORTINGS:
         label_of = dict(zip(("general", "specific", "safety"), labels, strict=True))
-        shown = "".join(f"Sentence: {text}\nAnswer: {label_of[kind]}\n\n" for text, kind in _EXAMPLES)
+        shown = "".join(
+            f"Sentence: {text}\nAnswer: {label_of[kind]}\n\n" for text, kind in _EXAMPLES
+        )
         messages = [f"{request} Answer in one word.\n\n{shown}Sentence: {texts[i]}" for i in totals]
         answers = yield Choose(messages, tuple(dict.fromkeys(labels)))
         for place, chances in zip(list(totals), answers, strict=True):

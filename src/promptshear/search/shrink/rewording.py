@@ -19,7 +19,7 @@ _REQUEST = (
 )
 _EXAMPLES = {
     "If a guest happens to ask about parking, please make sure that you tell them that it costs "
-    "$15 a night, as many are surprised by this.": "If asked about parking, say it costs $15 a night.",
+    "$15, as many are surprised by this.": "If asked about parking, say it costs $15.",
     "It is really important to us that you never promise a guest a sea view or a balcony, because "
     "we cannot guarantee them.": "Never promise a sea view or a balcony.",
 }

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from os.path import commonprefix
 
 from promptshear.prompts import claims
 from promptshear.prompts.outline import Outline, Passage
@@ -15,6 +16,7 @@ from promptshear.search.shrink.findings import Finding
 # How sure the judge must be that a passage is general: with no word of a rule, and with some.
 _PLAIN, _MARKED, _NEVER = 0.5, 0.8, 1.0
 _LEAST_OVERLAP = 0.4  # Of a passage's words, for another to say the same.
+_FORMATS = re.compile(r"(?i)format|json|xml|yaml|schema")
 
 
 class Triage:
@@ -26,12 +28,13 @@ class Triage:
         self.repeats: dict[int, int] = {}  # And the first copy of each.
         firsts: dict[object, int] = {}
         follows_vital = False
+        title = commonprefix([own.headings for own in passages])  # noqa: RUF071
         for number, own in enumerate(passages):
             continues = number and passages[number - 1].block == own.block and own.refers_back
-            follows_vital = bool(
-                VITAL.search(" ".join([*own.headings[-2:], own.lead, own.text]))
-                or (follows_vital and continues)
-            )
+            # Every row tests a format, and a title says only what the whole prompt is about.
+            above = _FORMATS.sub("", " ".join(own.headings[len(title) :]))
+            is_vital = bool(VITAL.search(f"{above} {own.lead} {own.text}"))
+            follows_vital = is_vital or bool(follows_vital and continues)
             key = (" ".join(own.text.split()), own.headings, own.lead, own.refers_back and number)
             if own.is_fixed:
                 self.protected[number] = "It holds a variable, a schema or frozen text."
@@ -53,7 +56,9 @@ class Triage:
         ]
 
     def kinds(self, numbers: Sequence[int]) -> Steps[list[questions.Kind]]:
-        texts = [" ".join(f"{self._passages[n].lead} {self._passages[n].text}".split()) for n in numbers]
+        texts = [
+            " ".join(f"{self._passages[n].lead} {self._passages[n].text}".split()) for n in numbers
+        ]
         return (yield from questions.kinds(texts, [self._needed(n) for n in numbers]))
 
     def in_context(self, number: int) -> str:
