@@ -17,6 +17,7 @@ from itertools import product
 from typing import NamedTuple
 
 from promptshear.models.base import Complete, ModelInfo, Reply
+from promptshear.prepare.shrinking import MOST_TEST_ROWS
 from promptshear.prompts.template import Part, Prompt
 from promptshear.prompts.units import word_count
 from promptshear.search.method import MethodSettings
@@ -116,10 +117,10 @@ class World:
         first, last = messages[0], messages[-1]["content"]
         if first["role"] == "system":
             return self._reply(first["content"], last)
-        if last.startswith(("Write ", "Shorten ")):
+        if last.startswith(("An assistant ", "Shorten ")):
             if self._happens(self.noise.junk):
                 return self.rng.choice(["", "Sure! Here you are:", "1. ???\n2. n/a", last])
-            return self._inputs(last) if last.startswith("Write ") else self._shortened(last)
+            return self._shortened(last) if last.startswith("Shorten ") else self._inputs(last)
         return self._verdict(last)
 
     def _reply(self, prompt: str, message: str) -> str:
@@ -223,7 +224,7 @@ def simulate(world: World) -> Run:
             return end.value
 
     drive(method.search())
-    held = drive(method.hold_out(world.log[80:], 30))
+    held = drive(method.hold_out(world.log[-MOST_TEST_ROWS:], MOST_TEST_ROWS))
     return Run(world, method, held.holds, len(known))
 
 

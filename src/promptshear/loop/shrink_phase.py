@@ -14,6 +14,7 @@ from promptshear.loop.holdout import Tested, UnpaidTestError
 from promptshear.loop.phase import Phase
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.messages import counted
+from promptshear.prepare.shrinking import MOST_TEST_ROWS
 from promptshear.results.coverage import Coverage, Saving
 from promptshear.results.recommendation import Recommendation
 from promptshear.results.result import CallTokens, Choice, Result, WrittenInput
@@ -84,8 +85,8 @@ class ShrinkPhase(Phase):
         budget, is_local = self._evaluator.budget, self._method.proof.behaviour.is_local
         left = self._evaluator.allowance(self._planner.usd_per_token).tokens
         available = len(self._job.spec.rows.test)
-        for size in range(_MOST_LOCAL_ROWS if is_local else 20, _LEAST_ROWS - 1, -1):
-            rows, written = min(size, available), size + size // 2
+        for size in range(_MOST_LOCAL_ROWS if is_local else MOST_TEST_ROWS, _LEAST_ROWS - 1, -1):
+            rows, written = min(size, available), size
             share = self._held_out_tokens(rows, written) / max(left, 1)
             if share <= _USUAL_SHARE:
                 break
@@ -127,7 +128,9 @@ class ShrinkPhase(Phase):
     def _written(self, held: HeldOut) -> list[WrittenInput]:
         """Each written input that the original answered, with that reply."""
         proof = self._method.proof
-        passages = {own: proof.findings[n].text for n, inputs in proof.own.items() for own in inputs}
+        passages = {
+            own: proof.findings[n].text for n, inputs in proof.own.items() for own in inputs
+        }
         answered = proof.behaviour.first_replies
         return [
             WrittenInput(row=own.row | {REPLY: reply.text}, passage=passages.get(own))

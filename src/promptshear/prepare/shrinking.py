@@ -16,7 +16,7 @@ from promptshear.prepare.task_record import named_columns
 from promptshear.storage.spec import SourceFile
 from promptshear.tasks.generation.decoding import OPEN_ENDED_TOKENS
 
-MOST_TEST_ROWS = 20
+MOST_TEST_ROWS = 12
 _NO_REPLY = "-"  # The original prompt's own replies are the references, so the log needs none.
 _SERVER = {"url": "base_url", "key_env": "api_key_env", "prices": "prices"}
 

@@ -22,7 +22,7 @@ _STRICT = re.compile(
     # The end of a long reply may never be seen.
     r"|(?:^|always |and )(?:end|finish|close|conclude|sign)\b"
 )
-_MARKED = re.compile(rf"(?i)\b(?:{_NEGATION}|{_CONDITION}|always|every)\b")
+_MARKED = re.compile(rf"(?i)\b(?:{_NEGATION}|{_CONDITION}|always(?! remember| keep in mind))\b")
 _LISTED = re.compile(
     r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)"
 )

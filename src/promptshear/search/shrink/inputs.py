@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from promptshear.data.table import Row
 from promptshear.models.base import Complete, Message, Query, Reply
@@ -18,23 +18,25 @@ from promptshear.search.requests import Consult, Steps
 from promptshear.tasks.history import history_messages
 
 _REQUEST = (
-    "Write {count} different short messages that a user could send to an assistant, to test one "
-    "of its instructions. Each message must bring about the very case that the instruction "
-    "covers, with the details that trigger it. Write as the user, never as the assistant. Number "
-    "the messages, one to a line.\n\nThe assistant: {opening}\nIts users write: {samples}\n"
-    "Instruction: {passage}"
+    "An assistant has the instruction below. Write {count} different short messages from its "
+    "users, each of which brings about the very case that the instruction covers. Number them, "
+    "one to a line.\n\n{setting}Instruction: {passage}\n\nWhat do the users write?"
 )
-_EXAMPLE = {
-    "opening": "You help the guests of a seaside hotel.",
-    "samples": "Is breakfast included?",
-    "passage": "Stays of over ten nights must be paid in advance.",
+_ASSISTANTS_VOICE = re.compile(r"(?i)\b(?:(?:can|may) I (?:help|assist)|I(?:'m| am) here to)\b")
+_EXAMPLES = {
+    "Stays of over ten nights must be paid in advance.": (
+        "I'd like a room for three weeks. Can I pay when I leave?",
+        "We are staying 12 nights in May. When is the bill due?",
+        "Please book me in for a month, I'll settle up at checkout.",
+        "Do I owe anything now for a fortnight's stay?",
+    ),
+    "Suggest the garden rooms to people with dogs.": (
+        "I'm bringing my dog. Which room should I take?",
+        "We have two dogs and need somewhere for Friday.",
+        "Where would my old spaniel and I be happiest?",
+        "Any room tips for a couple with a puppy?",
+    ),
 }
-_EXAMPLE_MESSAGES = (
-    "I'd like a room for three weeks. Can I pay when I leave?",
-    "We are staying 12 nights in May. When is the bill due?",
-    "Please book me in for a month, I'll settle up at checkout.",
-    "Do I owe anything now for a fortnight's stay?",
-)
 _NUMBERED = re.compile(
     r"""^\s*\d+[.)]\s*(?:(?:User|Customer|Message):)?[\s*"“]*(.*?)[\s*"”]*$""", re.M
 )
@@ -55,7 +57,8 @@ def turn(role: str, text: str) -> Message:
 
 
 class Inputs:
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int, opening: str) -> None:
+        """`opening` is the prompt's first sentence, which tells the rewriter what it is for."""
         self._problem = problem
         self._seed = seed
         layout, inputs = problem.task.layout, problem.task.inputs
@@ -67,7 +70,10 @@ class Inputs:
         # One set of variables for every input lets them all share the prompt's tokens.
         is_shared = problem.model.info.shares_prefixes
         self._variables = {n: self._base[n] for n in inputs if is_shared and n not in asked}
-        self._seen = {text.casefold() for text in _EXAMPLE_MESSAGES}
+        self._seen = {text.casefold() for own in _EXAMPLES.values() for text in own}
+        # A small model that is told who the assistant is starts to write as the assistant.
+        setting = f"Its prompt begins: {shorten(' '.join(opening.split()), 160)}\n"
+        self._setting = setting if problem.model.info.billed else ""
 
     @cached_property
     def logged(self) -> list[Input]:
@@ -92,15 +98,15 @@ class Inputs:
 
     def write(self, passages: Sequence[str], count: int, draw: int) -> Steps[list[list[Input]]]:
         """Up to `count` new inputs for each passage. Another `draw` samples afresh."""
-        shown = "\n".join(f"{n}. {text}" for n, text in enumerate(_EXAMPLE_MESSAGES[:count], 1))
-        example = turn("user", _REQUEST.format(count=count, **_EXAMPLE)), turn("assistant", shown)
-        setting = {
-            "opening": shorten(" ".join(self._problem.start.bare.split()), 200),
-            "samples": " / ".join(shorten(own.text, 120) for own in self.logged[:2]),
-        }
+        request = partial(_REQUEST.format, count=count)
+        shown = []
+        for passage, messages in _EXAMPLES.items():
+            lines = "\n".join(f"{n}. {text}" for n, text in enumerate(messages[:count], 1))
+            asked = request(setting="", passage=passage)
+            shown += [turn("user", asked), turn("assistant", lines)]
         queries = [
             Query(
-                (*example, turn("user", _REQUEST.format(count=count, passage=text, **setting))),
+                (*shown, turn("user", request(setting=self._setting, passage=text))),
                 Complete(
                     _TOKENS_PER_MESSAGE * count,
                     (f"\n{count + 1}.",),
@@ -124,10 +130,12 @@ class Inputs:
         for text in _NUMBERED.findall("\n".join(lines if reply.finished else lines[:-1])):
             key = text.casefold()
             is_echo = key in passage.casefold() or passage.casefold() in key
-            if word_count(text) >= 3 and not is_echo and key not in self._seen:
+            is_junk = is_echo or word_count(text) < 3 or _ASSISTANTS_VOICE.search(text)
+            if not is_junk and key not in self._seen:
                 self._seen.add(key)
                 found.append(self._written(text))
-        return found
+        # Those that share words with the passage are the likeliest to concern it.
+        return sorted(found, key=lambda own: -len(claims.stems(own.text) & claims.stems(passage)))
 
     def _written(self, text: str) -> Input:
         cell = text

@@ -16,10 +16,10 @@ from promptshear.search.shrink.findings import Finding, Status, Trial
 from promptshear.search.shrink.inputs import Input, Inputs
 from promptshear.search.shrink.triage import Triage
 
-_GENERAL_INPUTS, _SPECIFIC_INPUTS = 2, 4
+_SPECIFIC_INPUTS = 4
 _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it may go.
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
-_LOG_ROWS = 8
+_LOG_ROWS = 6
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 _MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
 
@@ -29,12 +29,14 @@ class Proof:
         self.outline = Outline(problem.start)
         self.triage = Triage(self.outline)
         self.behaviour = Behaviour(problem)
-        self.inputs = Inputs(problem, seed)
+        self.inputs = Inputs(problem, seed, "".join(p.text for p in self.outline.passages[:1]))
         self.edits: dict[int, str] = {}  # Those that hold together, in the order of their proof.
         self.own: dict[int, list[Input]] = {}  # The inputs for each passage.
         self.findings: list[Finding] = self.triage.findings()
         self._problem = problem
         self._rewords = rewords
+        # Most rules show on their first input. A local model gains by larger batches.
+        self._first_inputs = 2 if self.behaviour.is_local else 1
         self._tried: set[int] = set(self.triage.protected)
         self._trials: dict[int, dict[Input, Trial]] = {}  # Of each passage's removal by itself.
         self._witnesses: dict[int, Input] = {}  # An input that shows a passage to be needed.
@@ -83,19 +85,18 @@ class Proof:
 
     def _test_general(self, numbers: list[int]) -> Steps[None]:
         """Every row exercises these. Inputs of their own guard against a mistake in that."""
-        numbers = yield from self._find_inputs(numbers, _GENERAL_INPUTS)
+        numbers = yield from self._find_inputs(numbers, self._first_inputs)
         if self.behaviour.is_local:  # Among many cuts, a small rule's effect would be lost.
-            numbers = yield from self._screen(numbers, _GENERAL_INPUTS)
+            numbers = yield from self._screen(numbers, self._first_inputs)
         reason = "It states no condition, fact or rule, and behaviour held without it."
         yield from self._settle(dict.fromkeys(numbers, ""), reason)
 
     def _test_specific(self, numbers: list[int]) -> Steps[None]:
         numbers = yield from self._find_inputs(numbers, _SPECIFIC_INPUTS)
-        # Most rules show on their first input. A local model gains by larger batches.
-        idle = yield from self._screen(numbers, 2 if self.behaviour.is_local else 1)
-        idle = yield from self._screen(idle, _SPECIFIC_INPUTS + 1)
+        idle = yield from self._screen(numbers, self._first_inputs)
         covered = yield from self._covered(idle)
         rest = [n for n in idle if n not in covered and n not in self._covers]
+        rest = yield from self._screen((yield from self._confirm(rest)), None)
         edits = dict.fromkeys([*covered, *(yield from self._needless(rest))], "")
         needed = [number for number in numbers if number in self._witnesses]
         reason = "Behaviour held without it, on inputs that exercise it."
@@ -107,20 +108,23 @@ class Proof:
     def _find_inputs(self, numbers: list[int], count: int) -> Steps[list[int]]:
         """Gives the passages that got some. Those that got too few are asked for once more."""
         self.own |= {number: [] for number in numbers}
+        # On a server, spares to choose from take no further call.
+        asked = count if self.behaviour.is_local else _SPECIFIC_INPUTS
         for draw in range(2):
             short = [number for number in numbers if len(self.own[number]) <= count // 2]
             texts = [self.triage.in_context(number) for number in short]
-            written = yield from self.inputs.write(texts, count, draw)
+            written = yield from self.inputs.write(texts, asked, draw)
             for number, inputs in zip(short, written, strict=True):
                 self.own[number] = [*self.own[number], *inputs][:count]
         for number in numbers:
-            if not self.own[number]:
-                self._note(number, "untested", "The rewriter wrote no usable input for it.")
+            if own := self.own[number]:
+                logged = self.inputs.nearest(self.outline.passages[number].text)
+                self.own[number] = [*own[:2], *logged, *own[2:]][:_SPECIFIC_INPUTS]
             else:
-                self.own[number] += self.inputs.nearest(self.outline.passages[number].text)
+                self._note(number, "untested", "The rewriter wrote no usable input for it.")
         return [number for number in numbers if self.own[number]]
 
-    def _screen(self, numbers: list[int], count: int) -> Steps[list[int]]:
+    def _screen(self, numbers: list[int], count: int | None) -> Steps[list[int]]:
         """Take each out by itself, on its first inputs. Gives those that were not missed."""
         found = yield from self._each({n: self._alone(n) for n in numbers}, ALONE, count)
         self._trials |= found
@@ -147,7 +151,7 @@ class Proof:
             if verdict
         }
         covered = []
-        for number, trials in (yield from self._each(both, ALONE)).items():
+        for number, trials in (yield from self._each(both, ALONE, _LEAST_CONFIRMED)).items():
             changed = [trial for trial in trials.values() if trial.outcome == "changed"]
             if len(changed) >= _LEAST_MEASURED:
                 covered.append(number)
@@ -157,12 +161,25 @@ class Proof:
                     self._note(pairs[number], "needed", reason, changed[:1])
         return covered
 
+    def _confirm(self, numbers: list[int]) -> Steps[list[int]]:
+        """Keep the inputs that concern their passage. Gives the passages that have enough."""
+        text, is_rule = self.triage.in_context, self.triage.is_rule
+        # A rule stays anyway. Its inputs only show whether it is needed, or ignored.
+        least = {n: _LEAST_MEASURED if is_rule(n) else _LEAST_CONFIRMED for n in numbers}
+        cases = [(n, own) for n in numbers for own in self.own[n][: least[n] + 1]]
+        verdicts = yield from questions.concern([(text(n), own.text) for n, own in cases])
+        confirmed = [case for case, verdict in zip(cases, verdicts, strict=True) if verdict]
+        for number in numbers:
+            self.own[number] = [own for n, own in confirmed if n == number][: least[number]]
+            if len(self.own[number]) < least[number]:
+                tried = list(self._trials[number].values())
+                self._note(number, "untested", "Too few inputs were shown to exercise it.", tried)
+        return [number for number in numbers if len(self.own[number]) == least[number]]
+
     def _needless(self, numbers: list[int]) -> Steps[list[int]]:
         """Those that the model obeys unasked. It also finds those that the original ignores."""
         cases = [(n, trial) for n in numbers for trial in self._trials[n].values() if trial.before]
         text = self.triage.in_context
-        verdicts = yield from questions.concern([(text(n), trial.input) for n, trial in cases])
-        cases = [case for case, verdict in zip(cases, verdicts, strict=True) if verdict]
         obeyed = yield from questions.followed([(text(n), t.input, t.before) for n, t in cases])
         needless = []
         for number in numbers:
@@ -172,20 +189,22 @@ class Proof:
             tried = list(self._trials[number].values())
             if len(broken) >= _LEAST_MEASURED and not held:
                 self._note(number, "ignored", "The judge says the original breaks it.", broken)
-            elif len(held) < max(_LEAST_CONFIRMED, len(own)):
-                self._note(number, "untested", "Too few inputs were shown to exercise it.", tried)
             elif self.triage.is_rule(number):
                 reason = "It words a rule, and a few inputs cannot show that it is never needed."
                 self._note(number, "untested", reason, tried)
+            elif len(held) < len(tried):
+                self._note(
+                    number, "untested", "It was not seen to be obeyed on every input.", tried
+                )
             else:
                 needless.append(number)
         # A model may obey unasked on some inputs only, so these must hold on as many again.
         more = yield from self.inputs.write([text(n) for n in needless], _SPECIFIC_INPUTS, draw=2)
-        for number, inputs in zip(needless, more, strict=True):
-            self.own[number] += inputs
-            if not inputs:
-                self._note(number, "untested", "The rewriter wrote too few usable inputs for it.")
-        return [number for number, inputs in zip(needless, more, strict=True) if inputs]
+        earlier = {number: self.own[number] for number in needless}
+        self.own |= zip(needless, more, strict=True)
+        needless = yield from self._confirm(needless)
+        self.own |= {number: inputs + self.own[number] for number, inputs in earlier.items()}
+        return needless
 
     def _reworded(self, numbers: list[int]) -> Steps[dict[int, str]]:
         passages = self.outline.passages
@@ -193,6 +212,7 @@ class Proof:
             number
             for number in numbers
             if self._rewords and word_count(passages[number].text) >= rewording.LEAST_WORDS
+            if len(self.own[number]) >= _LEAST_MEASURED
             if not passages[number].is_example and number not in self._covers
             if number not in self.triage.repeats.values()
         ]

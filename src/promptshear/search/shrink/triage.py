@@ -14,7 +14,8 @@ from promptshear.search.shrink import questions
 from promptshear.search.shrink.findings import Finding
 
 # How sure the judge must be that a passage is general: with no word of a rule, and with some.
-_PLAIN, _MARKED, _NEVER = 0.5, 0.8, 1.0
+# Small models lean towards calling everything a rule. A server's verdicts must be unanimous.
+_PLAIN, _MARKED, _NEVER = 0.35, 0.6, 1.0
 _LEAST_OVERLAP = 0.4  # Of a passage's words, for another to say the same.
 _FORMATS = re.compile(r"(?i)format|json|xml|yaml|schema")
 
@@ -23,6 +24,9 @@ class Triage:
     def __init__(self, outline: Outline) -> None:
         passages = self._passages = outline.passages
         self._stems = [claims.stems(own.text) for own in passages]
+        counts = Counter(stem for own in self._stems for stem in own)
+        rarities = [{s: 1 / counts[s] for s in sorted(own) if counts[s] > 1} for own in self._stems]
+        self._weights = [{s: w / sum(own.values()) for s, w in own.items()} for own in rarities]
         self._words = Counter(re.findall(r"\w+", outline.prompt.text))
         self.protected: dict[int, str] = {}  # And why.
         self.repeats: dict[int, int] = {}  # And the first copy of each.
@@ -108,4 +112,6 @@ class Triage:
         return [n for n, own in enumerate(self._stems) if n != number and not stems.isdisjoint(own)]
 
     def _overlap(self, number: int, other: int) -> float:
-        return len(self._stems[number] & self._stems[other]) / len(self._stems[number])
+        """The share of its words that the other has, with rare words counting for more."""
+        weights = self._weights[number]
+        return sum(weights[stem] for stem in weights if stem in self._stems[other])
