@@ -51,6 +51,7 @@ XML = """<role>
     <example>
     Q: Hi. A: Hello.
     </example>
+    - Wave.
 </habits>"""
 
 
@@ -103,6 +104,11 @@ def test_repeats_share_their_condition_and_vital_sections_are_protected():
     text = "Be kind. Be kind.\n\nIf angry:\n- Be kind.\n\n# Legal\n\nRefer them to Bo."
     triage = Triage(outline(text))
     assert (triage.repeats, list(triage.protected), triage.is_rule(2)) == ({1: 0}, [3], True)
+
+
+def test_a_sentence_that_continues_a_rule_is_a_rule():
+    triage = Triage(outline("Returns take 30 days. Then decline.\n\nWe love it. This is fun."))
+    assert [triage.is_rule(number) for number in range(4)] == [True, True, False, False]
 
 
 @pytest.mark.parametrize(

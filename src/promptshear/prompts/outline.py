@@ -80,6 +80,7 @@ class Outline:
         self._numbered: list[list[Stretch]] = []  # The number of each item, list by list.
         self._examples: list[Stretch] = []
         self._read_elements()
+        self._masked = _TAG_LINE.sub(lambda tag: " " * len(tag[0]), text)
         # Only line numbers are read from the parse, so tags and their indentation can be left out.
         untagged = "".join(map(dedent, _TAG_LINE.split(text)[::3]))
         blocks = SyntaxTreeNode(_MARKDOWN.parse(untagged)).children
@@ -282,8 +283,10 @@ class Outline:
             yield from changes
 
     def _span(self, node: SyntaxTreeNode) -> Stretch:
+        """A list's lines run on to the next block, over any tags."""
         assert node.map
-        return self._stripped(self._lines[node.map[0]], self._lines[node.map[1]])
+        start, stop = (self._lines[line] for line in node.map)
+        return self._stripped(start, start + len(self._masked[start:stop].rstrip()))
 
     def _stripped(self, start: int, stop: int) -> Stretch:
         text = self._text[start:stop]

@@ -4,6 +4,7 @@ A search uses `Proof.attempt` as steps, and then reads `edits`, `prompt` and `fi
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 
 from promptshear.prompts.outline import Outline
 from promptshear.prompts.template import Prompt
@@ -166,11 +167,16 @@ class Proof:
         text, is_rule = self.triage.in_context, self.triage.is_rule
         # A rule stays anyway. Its inputs only show whether it is needed, or ignored.
         least = {n: _LEAST_MEASURED if is_rule(n) else _LEAST_CONFIRMED for n in numbers}
-        cases = [(n, own) for n in numbers for own in self.own[n][: least[n] + 1]]
-        verdicts = yield from questions.concern([(text(n), own.text) for n, own in cases])
-        confirmed = [case for case, verdict in zip(cases, verdicts, strict=True) if verdict]
+        confirmed: dict[int, list[Input]] = {number: [] for number in numbers}
+        cases = [(n, own) for n in numbers for own in self.own[n][: least[n]]]
+        for _ in range(2):  # A passage that falls one short gets one more input.
+            verdicts = yield from questions.concern([(text(n), own.text) for n, own in cases])
+            for number, own in compress(cases, verdicts):
+                confirmed[number].append(own)
+            short = [n for n in numbers if len(confirmed[n]) == least[n] - 1]
+            cases = [(n, own) for n in short for own in self.own[n][least[n] :][:1]]
+        self.own |= confirmed
         for number in numbers:
-            self.own[number] = [own for n, own in confirmed if n == number][: least[number]]
             if len(self.own[number]) < least[number]:
                 tried = list(self._trials[number].values())
                 self._note(number, "untested", "Too few inputs were shown to exercise it.", tried)
@@ -230,12 +236,9 @@ class Proof:
         """Test the edits on top of those already made, and put back what any change is due to."""
         if not (edits or (needed and self.edits)):
             return
-        near = [other for number in edits for other in self.triage.related(number)]
-        inputs = [own for number in edits for own in self.own.get(number, ())]
-        inputs += [self._witnesses[n] for n in (*needed, *near) if n in self._witnesses]
-        inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
-        inputs += self.inputs.logged[:_LOG_ROWS]
-        waiting, trials, bisections = list(dict.fromkeys(inputs)), dict[Input, Trial](), 0
+        # Each edit's first inputs go first, so that one which fails is asked no more.
+        firsts = [own for number in edits for own in self.own.get(number, ())[: self._first_inputs]]
+        waiting, trials, bisections = list(dict.fromkeys(firsts)), dict[Input, Trial](), 0
         while whole := self._coherent(self.edits | edits):
             edits = {number: text for number, text in edits.items() if number in whole}
             prompt = self.outline.edited(whole)
@@ -247,7 +250,7 @@ class Proof:
                 number: trials[own]
                 for number in edits
                 for own in self.own.get(number, ())
-                if trials[own].outcome != "same"
+                if own in trials and trials[own].outcome != "same"
             }
             if waiting and not blamed:
                 bisections += 1
@@ -256,7 +259,9 @@ class Proof:
                     culprits = [(yield from self._culprit(whole, waiting[0]))]
                 blamed = dict.fromkeys(culprits, trials[waiting[0]])
             if not blamed:
-                break
+                waiting = [own for own in self._inputs_for(edits, needed) if own not in trials]
+                if not waiting:
+                    break
             for number, trial in blamed.items():
                 self._put_back(number, trial)
                 edits.pop(number, None)
@@ -269,6 +274,14 @@ class Proof:
                 self._note(number, "reworded", "Behaviour held with the shorter text.", tried, text)
             else:
                 self._note(number, "removed", reason, tried)
+
+    def _inputs_for(self, edits: Collection[int], needed: Sequence[int]) -> list[Input]:
+        """The edits' own, those of the passages that may lean on them, and rows of the log."""
+        near = [other for number in edits for other in self.triage.related(number)]
+        inputs = [own for number in edits for own in self.own.get(number, ())]
+        inputs += [self._witnesses[n] for n in (*needed, *near) if n in self._witnesses]
+        inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
+        return list(dict.fromkeys([*inputs, *self.inputs.logged[:_LOG_ROWS]]))
 
     def _coherent(self, edits: dict[int, str]) -> dict[int, str]:
         """Without the cuts that would leave a sentence dangling, or no prompt at all."""

@@ -103,6 +103,8 @@ class Triage:
     def _is_strict(self, own: Passage) -> bool:
         """By its own words or those above it, or because it alone names something."""
         above = [own.lead, *(re.sub(r"\d", "", heading) for heading in own.headings[-1:])]
+        if own.refers_back:
+            above += [p.text for p in self._passages if p.block == own.block and p.stop < own.start]
         return any(map(claims.is_strict, [own.text, *above])) or any(
             self._words[name] == 1 for name in claims.names(own.text)
         )
