@@ -20,7 +20,7 @@ from promptshear.search.shrink.triage import Triage
 _SPECIFIC_INPUTS = 4
 _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it may go.
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
-_LOG_ROWS = 6
+_SERVER_ROWS, _LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 _MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
 
@@ -281,7 +281,8 @@ class Proof:
         inputs = [own for number in edits for own in self.own.get(number, ())]
         inputs += [self._witnesses[n] for n in (*needed, *near) if n in self._witnesses]
         inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
-        return list(dict.fromkeys([*inputs, *self.inputs.logged[:_LOG_ROWS]]))
+        rows = self.inputs.logged[: _LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
+        return list(dict.fromkeys([*inputs, *rows]))
 
     def _coherent(self, edits: dict[int, str]) -> dict[int, str]:
         """Without the cuts that would leave a sentence dangling, or no prompt at all."""
