@@ -47,7 +47,10 @@ class RuleGuard:
         """
         if not self._problem.can_ask(Complete):
             return False
-        proof, texts = self._proof, {_BULLET.sub("", rule.text) for rule in self.lost(parent, child)}
+        proof, texts = (
+            self._proof,
+            {_BULLET.sub("", rule.text) for rule in self.lost(parent, child)},
+        )
         found = {n: " ".join(own.text.split()) for n, own in enumerate(proof.outline.passages)}
         numbers = {number for number, text in found.items() if text in texts}
         if {found[number] for number in numbers} != texts:

@@ -40,7 +40,9 @@ def plainly_differ(one: Reply, other: Reply) -> bool:
         or (is_tool_call(one.text) and one.text.count("\n") != other.text.count("\n"))
     ):
         return True
-    pairs = [pair for key in old.keys() & new.keys() for pair in zip(old[key], new[key], strict=False)]
+    pairs = [
+        pair for key in old.keys() & new.keys() for pair in zip(old[key], new[key], strict=False)
+    ]
     lines = [dict(_LINE_FIELD.findall(text)) for text in texts]
     pairs += [(lines[0][key], lines[1][key]) for key in lines[0].keys() & lines[1].keys()]
     words = [(_word(a), _word(b)) for a, b in [*pairs, texts]]
