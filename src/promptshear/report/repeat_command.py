@@ -19,7 +19,8 @@ def repeat_command(result: Result) -> str:
     sources = {"data": STAND_IN_DATA, **result.sources}
     data = sources.pop("data")
     lines = []
-    for implied in ("task", "metric", "label", "method") if result.coverage else ():
+    shrinks = result.settings.method == "shrink"
+    for implied in ("task", "metric", "label", "method") if shrinks else ():
         del settings[implied]
     for name, stand_in in _IN_PYTHON.items():
         if is_in_memory(settings.get(name)):
@@ -33,7 +34,7 @@ def repeat_command(result: Result) -> str:
             settings[name] = file
     flags, model = flags_of(SearchOptions), settings.pop("model")
     words = [word for n, value in (sources | settings).items() for word in flags[n].words(value)]
-    name = "shrink" if result.coverage else "optimize"
+    name = "shrink" if shrinks else "optimize"
     command = ["promptshear", name, "./" * data.startswith("-") + data, "--model", model]
     lines.append(shlex.join([*command, *words, "--out", _FOLDER]))
     for budget in [*(earlier.budget for earlier in result.earlier), result.budget][1:]:
