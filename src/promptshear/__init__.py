@@ -33,6 +33,7 @@ __all__ = [
     "load",
     "optimize",
     "resume",
+    "shrink",
     "write_report",
 ]
 
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         load,
         optimize,
         resume,
+        shrink,
         write_report,
     )
     from promptshear.config.callback import Callback, Status

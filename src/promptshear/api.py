@@ -40,6 +40,7 @@ from promptshear.prepare.job import Job
 from promptshear.prepare.program import prepare_program
 from promptshear.prepare.program_planning import planner_for
 from promptshear.prepare.request import prepare
+from promptshear.prepare.shrinking import prepare_shrinking
 from promptshear.prepare.task_record import conform, named_columns
 from promptshear.report import comparison, page
 from promptshear.results.compare_result import CompareResult
@@ -100,6 +101,27 @@ def optimize(
     if folder:
         check_free(folder)
     job = _job(data, _read(model, tokenizer, program, **options))
+    return _reported(lifecycle.start(job, folder, callback or Callback()))
+
+
+def shrink(
+    log: Source,
+    model: Folder | LoadedModel,
+    *,
+    tokenizer: Any = None,
+    out: Folder | None = None,
+    callback: Callback | None = None,
+    **options: Unpack[SearchOptions],
+) -> Result:
+    """Shorten the `system` prompt, by default the log's own, and keep its behaviour.
+
+    It needs no labels, and takes the options of `promptshear shrink`. The result's `coverage`
+    has the evidence for each passage.
+    """
+    folder = None if out is None else _folder(out)
+    if folder:
+        check_free(folder)
+    job = prepare_shrinking(log, _read(model, tokenizer, **options))
     return _reported(lifecycle.start(job, folder, callback or Callback()))
 
 

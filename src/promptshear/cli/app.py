@@ -35,6 +35,7 @@ app = typer.Typer(
 for command in (
     commands.demo,
     commands.optimize,
+    commands.shrink,
     commands.resume,
     commands.evaluate,
     commands.compare,

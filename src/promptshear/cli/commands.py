@@ -12,6 +12,7 @@ from typer import Argument, Option
 import promptshear
 from promptshear.config.flags import flags_of
 from promptshear.config.options import BUDGET, DTYPE, ENCODING, SearchOptions, TaskOptions
+from promptshear.config.shrink_options import ShrinkOptions
 
 Command = Callable[..., None]
 
@@ -91,6 +92,18 @@ def optimize(
         show_estimate(promptshear.estimate(**options), json)
     else:
         _search(promptshear.optimize, json, out=out, **options)
+
+
+@_taking(ShrinkOptions)
+def shrink(
+    log: Annotated[str, Argument(metavar="LOG", help="Conversations, or rows of inputs.")],
+    model: Annotated[str, _MODEL],
+    out: Out = None,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Shorten a system prompt without labels, and show that no cut changed its behaviour."""
+    _search(promptshear.shrink, json, log=log, model=model, out=out, **options)
 
 
 def resume(run: Run, budget: Budget = None, trust: Trust = False, json: Json = False) -> None:
@@ -197,7 +210,9 @@ def export(
     run: Run,
     format: Annotated[
         str,
-        _option("FORMAT", "text (default), messages, request, promptfoo or python.", "--format"),
+        _option(
+            "FORMAT", "text (default), messages, request, promptfoo, python or tests.", "--format"
+        ),
     ] = "text",
     use: Annotated[
         str | None, _use("the recommended one, but best for tuned unless the format is python")

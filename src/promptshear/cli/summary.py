@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from rich.table import Table
 
+from promptshear.cli.shrink import show_shrinking
 from promptshear.cli.terminal import console, printable
 from promptshear.messages import counted
 from promptshear.prompts.template import Prompt
@@ -18,6 +19,9 @@ _END_TURNS, _END_LINES = 3, 15  # Shown from each end of a long prompt.
 def show_result(result: Result, as_json: bool, already_said: Collection[str]) -> None:
     if as_json:
         print(result.model_dump_json(indent=2))
+        return
+    if result.coverage:
+        show_shrinking(result, already_said)
         return
     out, name, model = console(), result.recommended, result.model
 

@@ -181,7 +181,7 @@ class TaskSettings(BaseModel):
             )
         if self.metric == "judge" and self.task == "generate" and not self.judge:
             raise UsageError("--metric judge needs a model. Name one with --judge MODEL.")
-        if self.metric != "judge" and any(name.startswith("judge") for name in given):
+        if self.metric not in ("judge", "same") and any(name.startswith("judge") for name in given):
             raise UsageError("A judge is asked only by --metric judge. Add that, or drop it.")
         if self.tools and "tools" in self.request_options:
             raise UsageError("Tools are given twice. Drop the request option, and keep --tools.")

@@ -17,6 +17,7 @@ from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.holdout import UnpaidTestError
 from promptshear.loop.phase import Phase
 from promptshear.loop.search import Selected, search_and_select
+from promptshear.loop.shrink_phase import ShrinkPhase
 from promptshear.messages import counted
 from promptshear.models.program import described
 from promptshear.prepare.backends import price_notes
@@ -124,9 +125,10 @@ def _topped_up(budget: Budget, extra: str) -> Budget:
 def _finish(
     store: Store, job: Job, budgets: list[Budget], results: list[Result], callback: Callback
 ) -> Result:
+    phase = ShrinkPhase if job.spec.settings.method == "shrink" else Phase
     try:
         for budget in budgets[len(results) :]:
-            results.append(Phase(store, job, budget, list(results), callback).run())
+            results.append(phase(store, job, budget, list(results), callback).run())
             files.write_result(results[-1])
     except UnpaidTestError as error:
         store.save_documents({"unpaid": str(len(results))})

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from promptshear.config.budget import Budget, Cost
 from promptshear.config.callback import Callback
@@ -13,6 +14,7 @@ from promptshear.prepare.job import Job
 from promptshear.prepare.probing import probing_limit
 from promptshear.results.result import Estimate
 from promptshear.search.registry import METHODS
+from promptshear.search.shrink.method import Shrink
 
 _USUAL_ROWS = 200  # A "pass" scores one prompt on this many rows, or on all if fewer.
 _USUAL_TEST_ROWS = 300
@@ -182,7 +184,9 @@ class Planner:
         return budget
 
     def _default(self) -> Budget:
-        if rate := self.job.target.search.info.tokens_per_minute:
+        if self.job.spec.settings.method == "shrink":
+            tokens = cast(Shrink, self.job.method()).usual_tokens() + 4 * self._test().tokens
+        elif rate := self.job.target.search.info.tokens_per_minute:
             # Only the number of test rows counts, so their text steers nothing.
             passes = (2 + self.job.has_readout) * min(
                 len(self.job.spec.rows.test), _USUAL_TEST_ROWS

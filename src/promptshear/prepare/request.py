@@ -36,7 +36,8 @@ def prepare(
     if settings.budget is not None:
         Budget.parse(settings.budget)
     precisions = (settings.dtype, settings.dtype)
-    table = read_table(data, settings.encoding, named_columns(settings))
+    named = named_columns(settings)
+    table = data if isinstance(data, Table) else read_table(data, settings.encoding, named)
     settings = with_log_tools(table, settings)
     backends = cache(lambda: open_backends(settings, precisions))
     framed = frame(table, settings, lambda: backends()["target"])

@@ -21,6 +21,7 @@ from promptshear.prepare import chat_log, generation
 from promptshear.prepare.answer_kinds import answer_kind
 from promptshear.prepare.answers import reply_tokens
 from promptshear.prepare.backends import Backend
+from promptshear.prepare.log_variables import with_log_variables
 from promptshear.prepare.user_prompt import UserPrompts
 from promptshear.prompts.template import Prompt, braced_names
 from promptshear.results.result import TaskRecord
@@ -58,6 +59,7 @@ def frame(table: Table, settings: TaskSettings, target: Callable[[], Backend]) -
     """The rows and the prompt are checked before `target` is opened, which takes a while."""
     _check_texts(settings)
     table = with_nested(table, named_columns(settings))
+    table = with_log_variables(table, settings.system, settings.var)
     given = UserPrompts.read(settings, table)
     table, columns = _with_task_columns(table, given)
     kind = answer_kind(table, columns.label, settings)
@@ -198,6 +200,8 @@ def build_task(record: TaskRecord, settings: TaskSettings, model: ModelInfo | No
 
 def with_inputs(table: Table, record: TaskRecord) -> Table:
     """Other rows for the same task, with the inputs that it reads."""
+    for file in record.prompt_files[:1]:
+        table = with_log_variables(table, file.source, file.variables)
     table = chat_log.with_log_columns(table, record.inputs, record.around_context)
     return _with_message(with_columns(table, record.inputs), record.layout.user)
 

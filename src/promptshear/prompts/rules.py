@@ -10,7 +10,7 @@ from promptshear.prompts.template import ROLES, Prompt
 from promptshear.prompts.units import sentence_spans, word_count
 
 # Rows seldom exercise such rules, and a program may depend on a format.
-_VITAL = re.compile(
+VITAL = re.compile(
     r"(?i)\b(?:safe|unsafe|harm|suicid|abus|threat|violen|weapon|emergenc|medic|minors?\b|child"
     r"|priva|personal|confiden|secre|passw|credential|card number|social security|pii\b|disclos"
     r"|reveal|leak|legal|illegal|laws?\b|lawyer|attorney|lawsuit|regulat|complian|gdpr|hipaa"
@@ -48,7 +48,7 @@ def _rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
     own = (part for part in prompt.parts if part.row is None)
     text = "".join(part.text if part.is_written else "\n\n" for part in own)
     text = label_lists.in_order(text, sorted(labels))
-    blocks = [*fences.spans(text), *_braced(text)]
+    blocks = [*fences.spans(text), *braced(text)]
     item = re.compile(
         rf"\W*(?:\d+[.)]\W*)?{label_lists.any_label(labels)}\W*?(?:[:=(\u2013\u2014-]|$)"
     )
@@ -67,7 +67,7 @@ def _rules(prompt: Prompt, labels: Sequence[str]) -> list[Sentence]:
         context = (section, scope, before if refers_back else "")
         is_vital = (
             in_block
-            or _VITAL.search(re.sub(label_lists.any_label(labels), "", sentence))
+            or VITAL.search(re.sub(label_lists.any_label(labels), "", sentence))
             or item.match(sentence)
             or label_lists.find_lists(sentence, labels)
         )
@@ -84,7 +84,7 @@ def lost(before: Sequence[Sentence], after: Sequence[Sentence]) -> list[Sentence
     return [rule for rule in before if rule.text in fewer and rule not in after]
 
 
-def _braced(text: str) -> list[tuple[int, int]]:
+def braced(text: str) -> list[tuple[int, int]]:
     opened, spans = [], []
     for brace in re.finditer(r"[{}]", text):
         if brace[0] == "{":

@@ -5,6 +5,7 @@ from promptshear.tasks.generation.metrics.json_fields import JsonFields
 from promptshear.tasks.generation.metrics.judge import Judge
 from promptshear.tasks.generation.metrics.label_set import LabelSet
 from promptshear.tasks.generation.metrics.number import FinalNumber
+from promptshear.tasks.generation.metrics.same import Same
 from promptshear.tasks.generation.metrics.style import StyleTransfer
 from promptshear.tasks.generation.metrics.text_match import (
     Avoids,
@@ -24,5 +25,6 @@ METRICS: dict[str, type[Metric]] = {
     "set": LabelSet,
     "number": FinalNumber,
     "style": StyleTransfer,
+    "same": Same,
     "judge": Judge,
 }
