@@ -11,6 +11,7 @@ from promptshear.data.schemas.chat import REPLY
 from promptshear.errors import UsageError
 from promptshear.loop.driver import Driver
 from promptshear.loop.holdout import Tested, UnpaidTestError
+from promptshear.loop.lessons import Lessons
 from promptshear.loop.phase import Phase
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.messages import counted
@@ -54,7 +55,7 @@ class ShrinkPhase(Phase):
                 "`promptshear resume RUN --budget AMOUNT`, in the same unit."
             ) from None
         tested = self._tested(held)
-        findings = Findings(best, None, {}, [], [], driver.refusals)
+        findings = Findings(best, None, {}, [], [], driver.refusals, Lessons([], None))
         result = assemble(
             job, findings, tested, evaluator, evaluator.usage, self._earlier, self._store.folder
         )
