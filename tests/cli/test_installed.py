@@ -61,7 +61,7 @@ def test_the_wheel_holds_every_file_and_the_command(site):
 
 
 def test_a_whole_server_run_needs_no_torch(core, critic_server, reviews_file, tmp_path):
-    options = flags(on(critic_server, method=None, out="run"), tmp_path)
+    options = flags(on(critic_server, method=None, budget="30k-tokens", out="run"), tmp_path)
     ended = core("optimize", reviews_file, *options, "--json")
     assert ended.returncode == 0, ended.stderr
     result = json.loads(ended.stdout)

@@ -184,13 +184,13 @@ def test_a_disk_that_fills_mid_run_keeps_what_was_stored(
 
 
 def test_a_full_disk_leaves_no_half_written_result(optimize, monkeypatch, tmp_path):
-    def write_some(path, text, write=Path.write_text, **options):
-        write(path, text[:100], **options)
+    def write_some(path, data, write=Path.write_bytes):
+        write(path, data[:100])
         if "result.json" in path.name:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(RunStoppedError, match="No space"):
-        patch.setattr(Path, "write_text", write_some)
+        patch.setattr(Path, "write_bytes", write_some)
         optimize()
     assert not (tmp_path / "run/result.json").exists()
     assert promptshear.resume(tmp_path / "run") == promptshear.load(tmp_path / "run").result
@@ -203,7 +203,6 @@ def test_a_full_disk_leaves_no_half_written_result(optimize, monkeypatch, tmp_pa
             "models.local.scoring.scoring_plan.ScoringPlan.scores",
             RuntimeError("can't allocate memory"),
         ),
-        ("models.local.model.load_network", RuntimeError("CUDA out of memory")),
         ("loop.search.choose", MemoryError()),
     ],
 )
@@ -218,6 +217,18 @@ def test_running_out_of_memory_can_be_resumed(cli, tiny_causal, reviews_file, pl
     assert ended.status == 1
     assert "of memory" in ended.err and "promptshear resume run" in ended.err
     assert cli("resume", "run").status == 0
+
+
+def test_weights_that_do_not_fit_leave_the_folder_free(cli, tiny_causal, reviews_file):
+    def fail(*_):
+        raise RuntimeError("CUDA out of memory")
+
+    options = ["--model", tiny_causal, "--method", "random", "--budget", "2-candidates"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("promptshear.models.local.model.load_network", fail)
+        ended = cli("optimize", reviews_file, *options, "--out", "run")
+    assert ended.status == 1 and "of memory" in ended.err
+    assert cli("optimize", reviews_file, *options, "--out", "run").status == 0
 
 
 @pytest.mark.parametrize(

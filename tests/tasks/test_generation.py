@@ -244,15 +244,16 @@ def test_the_extraction_example_runs_as_documented(tmp_path):
     docs = (EXAMPLE.parents[1] / "docs/generation.md").read_text()
     assert (EXAMPLE / "metric.py").read_text().partition("\n\n")[2] in docs
     command = re.search(r"promptshear (optimize examples/extraction.*?)\n```", docs, re.DOTALL)[1]
+    command = re.sub(r"--model \S+", f"--model {MODEL}", command)
     with fake_server(extracts) as server:
-        more = ["--model", MODEL, "--base-url", server.url, "--out", tmp_path / "run", "--json"]
+        more = ["--base-url", server.url, "--out", tmp_path / "run", "--json"]
         more += ["--method", "threshold", "--set", "rows=10", "--budget", "4-candidates"]
         printed = subprocess.run(
             [sys.executable, "-m", "promptshear", *command.replace("\\\n", "").split(), *more],
             cwd=EXAMPLE.parents[1],
             capture_output=True,
-            check=True,
         )
+    assert printed.returncode == 0, printed.stderr
     result = json.loads(printed.stdout)
     assert (result["start"]["test"]["score"], result["best"]["test"]["score"]) == (0, 1)
     assert '{"item": "pens", "quantity": 3, "city": "Rome"}' in result["best"]["prompt"]

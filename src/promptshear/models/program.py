@@ -80,9 +80,8 @@ class ProgramModel:
         start: str,  # As `as_file` writes it.
         concurrency: int,
     ) -> None:
-        self.info = ModelInfo(
-            name, f"program {name}", "program", "words", frozenset({Complete}), billed=True
-        )
+        # It lists no questions, since a search cannot put messages of its own to a program.
+        self.info = ModelInfo(name, f"program {name}", "program", "words", billed=True)
         self.failures = 0
         self.last_error: BaseException | None = None
         self._program, self._metric, self._start = program, metric, start

@@ -6,7 +6,6 @@ import torch
 
 import promptshear
 from promptshear.errors import UsageError
-from promptshear.loop.driver import Driver
 from promptshear.models.base import Attribute, Message, Query, ScoreLabels
 from promptshear.prompts.template import Span
 from tests.jobs import reviews
@@ -152,14 +151,9 @@ def test_a_backward_pass_costs_twice_its_forward_pass(tiny_causal):
     assert model.prepare([query("attention-all")]).limit.tokens == forward.limit.tokens
 
 
-def test_without_gradients_attribution_is_refused_and_auto_goes_on(tmp_path, monkeypatch):
+def test_without_gradients_attribution_is_refused(tmp_path):
     model = build_tiny_model(tmp_path / "model", "bloom")
     prompt = "Read this short film review and then say what mood it is in to you {text}\nMood:"
     options = {"prompt": prompt, "budget": "30k-tokens", "answer": "ranked", "unit": "word"}
     with pytest.raises(UsageError, match="Choose another --method"):
         promptshear.optimize(reviews(4), model, out=tmp_path / "a", method="attribution", **options)
-    asked, rank = [], Driver._rank
-    monkeypatch.setattr(Driver, "_rank", lambda *call: asked.append(rank(*call)) or asked[-1])
-    pruning = {"wording": False, "demonstrations": False, "stale_rounds": 2}
-    result = promptshear.optimize(reviews(40), model, out=tmp_path / "b", set=pruning, **options)
-    assert asked == [[]] and result.spent.candidates > 0

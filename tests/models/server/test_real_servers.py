@@ -1,7 +1,7 @@
 import pytest
 
-from promptshear.errors import ContextOverflowError, RunStoppedError
-from promptshear.models.base import Complete, Query, ScoreLabels
+from promptshear.errors import RunStoppedError
+from promptshear.models.base import Complete, Query, Refusal, ScoreLabels
 from tests.models.server.asking import answered, chat, probed
 from tests.real_servers import CONTEXT
 
@@ -41,8 +41,8 @@ def test_llama_cpp_scores_plain_completions(llama_server):
 
 
 def test_llama_cpp_refuses_a_long_prompt(llama_server):
-    with pytest.raises(ContextOverflowError):
-        answered(probed(llama_server, ()), TOO_LONG)
+    [refusal] = answered(probed(llama_server, ()), TOO_LONG)[0]
+    assert isinstance(refusal, Refusal) and "context" in refusal.text
 
 
 def test_ollamas_silent_truncation_stops_the_run(ollama):
