@@ -88,7 +88,7 @@ def ablate(name, model, variants, **options):
 
 def ideas():
     variants = {"all": {}, "no-shifts": {"shifts": False}, "no-sets": {"combinations": False}}
-    ablate("chat-ideas", GRANITE, variants, budget="100k-tokens")
+    ablate("chat-ideas", GRANITE, variants, budget="80k-tokens")
 
 
 if __name__ == "__main__":

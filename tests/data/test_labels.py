@@ -1,6 +1,6 @@
 import pytest
 
-from promptshear.data.answers import label_separator
+from promptshear.data.answer_lists import label_separator
 from promptshear.data.columns import Columns
 from promptshear.data.labels import check_trainable, clean_labels
 from promptshear.data.limits import MAX_CLASSES

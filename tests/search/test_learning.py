@@ -17,7 +17,7 @@ from promptshear.search.auto.rule_edits import RuleEdit, readings
 from promptshear.search.requests import Allowance, CheckBudget, Rewrite, Score
 from promptshear.search.rewriting import rule_request
 from promptshear.search.rewriting.failures import failure_groups
-from promptshear.search.rewriting.rule_request import Case, Proposal, Question, RuleCheck
+from promptshear.search.rewriting.rule_request import Proposal, Question, RuleCheck, ShownRow
 from promptshear.storage.store import Store
 from promptshear.tasks.base import Layout, Outcomes
 from promptshear.tasks.generation.decoding import Decoding
@@ -219,13 +219,13 @@ def test_a_rule_quotes_no_name_or_id_but_may_use_the_tasks_codes(rule, flaw):
     texts = ["When will Maria get order 44710?", "two euros", "ten euros"]
     table = [{"text": text, "label": "EUR"} for text in texts]
     problem = scripted.problem(task=TASK, table=table, rows=range(3))
-    question = Question(problem.start, [Case(0, "USD", "It should name Okafor.")], [])
+    question = Question(problem.start, [ShownRow(0, "USD", "It should name Okafor.")], [])
     assert RuleCheck(problem).flaw(rule, question) == flaw
 
 
 def test_a_request_is_cut_to_the_rewriters_context():
     table = [{"text": "word " * 400, "label": "negative"}]
-    question = Question(Prompt.parse(START, []), [Case(0)] * 4, [])
+    question = Question(Prompt.parse(START, []), [ShownRow(0)] * 4, [])
     whole, cut, none = (
         rule_request.message(scripted.problem(table=table, rewriter_context=context), question)
         for context in (None, 1000, 300)

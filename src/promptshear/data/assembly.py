@@ -6,7 +6,7 @@ from typing import Any
 from promptshear.data import limits
 from promptshear.data.cells import cell_text, is_blank
 from promptshear.data.formats.records import Records
-from promptshear.data.schemas.base import Findings, Flatten
+from promptshear.data.schemas.base import Flatten, ReadingNotes
 from promptshear.data.schemas.registry import reader_for
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError
@@ -22,7 +22,7 @@ def assemble(
     rows: list[Row] = []
     numbers: list[int] = []
     notes = records.notes
-    found = Findings()
+    found = ReadingNotes()
     skipped = found.skipped
     flatten: Flatten | None = None
 

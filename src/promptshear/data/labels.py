@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from promptshear.data.answers import as_list
+from promptshear.data.answer_lists import as_list
 from promptshear.data.columns import Columns
 from promptshear.data.limits import MAX_CLASSES
 from promptshear.data.table import Table, loose

@@ -10,7 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 from promptshear.config.settings import read_metric
-from promptshear.data.answers import members
+from promptshear.data.answer_lists import members
 from promptshear.errors import UsageError
 from promptshear.exports.export_spec import ExportSpec, as_json
 from promptshear.models.server.keys import is_openai

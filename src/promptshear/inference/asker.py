@@ -17,7 +17,7 @@ from promptshear.models.server.connection import Connection
 from promptshear.models.server.keys import is_openai
 from promptshear.models.server.native import served_model
 from promptshear.models.server.settings import Dialect
-from promptshear.prepare.answers import reply_tokens
+from promptshear.prepare.answer_mode import reply_tokens
 from promptshear.prepare.backends import Backend
 from promptshear.results.result import Spent
 from promptshear.storage.answer_cache import AnswerCache

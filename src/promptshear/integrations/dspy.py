@@ -15,7 +15,7 @@ from promptshear.config.in_memory import named_function, named_program
 from promptshear.config.settings import Settings, method_settings
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.loop.lifecycle import search_only
-from promptshear.models.program import described
+from promptshear.models.user_code import described
 from promptshear.prepare.program import prepare_program
 from promptshear.prompts.program_texts import as_texts
 

@@ -29,7 +29,7 @@ _LEAST_RESCORED = 20  # These measure how far low precision moves a margin.
 _LEAST_MARGIN = 0.2  # In nats. Below it an answer is always in doubt.
 _SAFETY = 2.0  # So is one within this many times the largest error seen.
 
-Case = tuple[Prompt, Task]
+Entrant = tuple[Prompt, Task]
 
 
 class UnpaidTestError(RunStoppedError):
@@ -59,7 +59,7 @@ def test(
 ) -> Tested:
     """Every output is the one that the final model gives, whichever precision first found it."""
     task = job.task.without_scores() if job.target.server else job.task
-    cases: dict[Choice, Case] = {"start": (job.start, task), "best": (best, task)}
+    cases: dict[Choice, Entrant] = {"start": (job.start, task), "best": (best, task)}
     if tuned:
         cases["tuned"] = (tuned.prompt, task.with_readout(tuned.readout))
     tested = Tested(_fitting(job, [prompt for prompt, _ in cases.values()]))
@@ -99,7 +99,10 @@ def _fitting(job: Job, prompts: Sequence[Prompt]) -> RowSplit:
 
 
 def _score(
-    cases: dict[Choice, Case], tested: Tested, evaluator: Evaluator, show: Callable[[float], None]
+    cases: dict[Choice, Entrant],
+    tested: Tested,
+    evaluator: Evaluator,
+    show: Callable[[float], None],
 ) -> None:
     rows = tested.rows.test
     pieces: dict[Choice, list[Outcomes]] = {name: [] for name in cases}
@@ -143,7 +146,7 @@ def _score(
         tested.tokens[name] = CallTokens(input=read, output=generated)
 
 
-def _has_margins(case: Case, rows: Sequence[Row], evaluator: Evaluator) -> bool:
+def _has_margins(case: Entrant, rows: Sequence[Row], evaluator: Evaluator) -> bool:
     prompt, task = case
     if not task.has_probabilities or len(rows) < 3 * _LEAST_RESCORED:
         return False
@@ -151,7 +154,9 @@ def _has_margins(case: Case, rows: Sequence[Row], evaluator: Evaluator) -> bool:
     return bool(np.median(task.margins(trial)) > 2 * _LEAST_MARGIN)
 
 
-def _confirmed(case: Case, rows: Sequence[Row], rough: Outcomes, evaluator: Evaluator) -> Outcomes:
+def _confirmed(
+    case: Entrant, rows: Sequence[Row], rough: Outcomes, evaluator: Evaluator
+) -> Outcomes:
     """Score again, closest calls first, until the rest are too clear for rounding to change."""
     prompt, task = case
     margins = task.margins(rough)

@@ -19,7 +19,7 @@ from promptshear.loop.phase import Phase
 from promptshear.loop.search import Selected, search_and_select
 from promptshear.loop.shrink_phase import ShrinkPhase
 from promptshear.messages import counted
-from promptshear.models.program import described
+from promptshear.models.user_code import described
 from promptshear.prepare.backends import price_notes
 from promptshear.prepare.fast_path import with_fast_length
 from promptshear.prepare.job import Job
@@ -27,9 +27,9 @@ from promptshear.prepare.probing import probed
 from promptshear.prepare.program import take_rows_again
 from promptshear.prepare.program_planning import planner_for
 from promptshear.results.result import Result
-from promptshear.storage import folder as files
 from promptshear.storage import trust
 from promptshear.storage.documents import budgets_document, read_run
+from promptshear.storage.folder import PROMPT_FILE, claim, write_result
 from promptshear.storage.store import FILE_NAME, Store
 
 
@@ -47,7 +47,7 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
         callback.note(str(job.spec.rows.counts))
     budget = planner_for(job).after_probe(budget, spec.settings.budget, callback)
     source = spec.sources.get("data")
-    folder = files.claim(out, Path(source.path).stem if source else "run")
+    folder = claim(out, Path(source.path).stem if source else "run")
     trust.grant(folder, spec.settings)
     documents = {"spec": job.spec.model_dump_json(), **budgets_document([budget])}
     with closing(Store.open(folder, create=documents)) as store:
@@ -59,7 +59,7 @@ def start(prepared: Job, out: Path | None, callback: Callback) -> Result:
                 raise
             refusal = error
     # Nothing was spent, so the corrected command may have the same folder.
-    for name in (FILE_NAME, files.PROMPT_FILE):
+    for name in (FILE_NAME, PROMPT_FILE):
         (folder / name).unlink(missing_ok=True)
     refusal.__notes__ = []
     raise refusal
@@ -77,7 +77,7 @@ def resume(
         spec, budgets, results = read_run(store)
         if extra is None and len(results) == len(budgets):
             callback.note("This run has finished. Give --budget to search further.")
-            files.write_result(results[-1])
+            write_result(results[-1])
             return results[-1]
         trust.require(folder, spec.settings, trusted)
         for source in spec.sources.values():
@@ -129,7 +129,7 @@ def _finish(
     try:
         for budget in budgets[len(results) :]:
             results.append(phase(store, job, budget, list(results), callback).run())
-            files.write_result(results[-1])
+            write_result(results[-1])
     except UnpaidTestError as error:
         store.save_documents({"unpaid": str(len(results))})
         if job.program:
@@ -137,7 +137,7 @@ def _finish(
         raise
     except (PromptshearError, KeyboardInterrupt, MemoryError) as error:
         error.add_note(
-            f"The best prompt so far is in {store.folder / files.PROMPT_FILE}. To go on: "
+            f"The best prompt so far is in {store.folder / PROMPT_FILE}. To go on: "
             + _resuming(job, store.folder)
         )
         raise

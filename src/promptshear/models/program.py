@@ -1,7 +1,6 @@
 """A user's function as a back end: given a prompt and a row, it answers with its output."""
 
 import json
-import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +25,7 @@ from promptshear.models.base import (
     Value,
 )
 from promptshear.models.server.dispatch import dispatch
+from promptshear.models.user_code import described, score_and_feedback
 from promptshear.prompts.program_texts import as_file
 from promptshear.prompts.template import Prompt, Span
 from promptshear.prompts.units import SPACED_WORD, shorten, word_count
@@ -181,20 +181,14 @@ class ProgramModel:
                 f"The metric raised {described(error)} on the output "
                 f"{quoted(value_text(output))}. Fix it."
             ) from error
-        is_pair = isinstance(result, tuple | list) and len(result) == 2
-        score, feedback = result if is_pair else (result, None)
-        try:
-            number = math.nan if isinstance(score, str | bytes) else float(score)
-        except (TypeError, ValueError, OverflowError):
-            number = math.nan
-        if not math.isfinite(number):
+        if (found := score_and_feedback(result)) is None:
             raise RunStoppedError(
                 f"The metric returned {shorten(repr(result), 60)} for the output "
                 f"{quoted(value_text(output))}. Make it return a finite number, or (number, "
                 "feedback)."
             )
-        lines = feedback if isinstance(feedback, tuple | list) else [feedback]
-        texts = value_text(output), "\n".join(map(value_text, lines))
+        number, feedback = found
+        texts = value_text(output), feedback
         shown, advice = (shorten(text, _MOST_CHARACTERS) for text in texts)
         return Reply(json.dumps(Scored(shown, number, advice)))
 
@@ -237,7 +231,3 @@ class ProgramModel:
         )
         error.__cause__ = self.last_error
         return error
-
-
-def described(error: BaseException) -> str:
-    return f"{type(error).__name__} ({shorten(' '.join(value_text(str(error)).split()), 300)})"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from promptshear.config.settings import TaskSettings
-from promptshear.data.answers import SEPARATORS, as_list, label_separator, members
+from promptshear.data.answer_lists import SEPARATORS, as_list, label_separator, members
 from promptshear.data.labels import spellings
 from promptshear.data.limits import MAX_CLASSES
 from promptshear.data.table import Table, loose

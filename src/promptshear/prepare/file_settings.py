@@ -7,7 +7,7 @@ from typing import Any
 
 from promptshear.config.settings import TaskSettings
 from promptshear.data.file_style import StyledText, style_of
-from promptshear.prompts.documents import read_document
+from promptshear.prompts.file_kinds import read_document
 
 _SYNONYMS = {
     "max_completion_tokens": "max_tokens",

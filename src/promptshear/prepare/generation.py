@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from promptshear.config.settings import TaskSettings, read_metric
-from promptshear.data.answers import members
+from promptshear.data.answer_lists import members
 from promptshear.data.columns import Columns, find_columns, is_id, stated_label
 from promptshear.data.table import Row, Table, loose
 from promptshear.errors import UsageError

@@ -8,7 +8,7 @@ from typing import cast
 from promptshear.config.settings import Settings
 from promptshear.errors import UsageError
 from promptshear.models.base import Model
-from promptshear.prepare.answers import is_from_paper
+from promptshear.prepare.answer_mode import is_from_paper
 from promptshear.prepare.generation import label_set_question
 from promptshear.prepare.row_filters import quoted_in
 from promptshear.prepare.task_record import Frame

@@ -12,7 +12,7 @@ from promptshear.errors import UsageError
 from promptshear.models.base import Model, ScoreLabels, Usage
 from promptshear.models.program import ProgramModel
 from promptshear.models.server.settings import ServerSettings
-from promptshear.prepare.answers import wanted_answer
+from promptshear.prepare.answer_mode import wanted_answer
 from promptshear.prepare.backends import Backend, open_backends
 from promptshear.prepare.own_rewriter import own_rewriter
 from promptshear.prepare.row_filters import characters, estimated_spare, spare_tokens

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from promptshear.data.schemas.chat import SYSTEM
 from promptshear.data.table import Table, loose
-from promptshear.prompts.documents import read_document
+from promptshear.prompts.file_kinds import read_document
 
 _VARIABLE = re.compile(r"\{\{ *([^\W\d]\w*) *\}\}|\$?\{([^\W\d]\w*)\}")
 _ANCHOR = 24  # Characters on each side. The rest of the prompt may have changed since the log.

@@ -9,7 +9,7 @@ from promptshear.config.budget import Budget, Cost
 from promptshear.config.callback import Callback
 from promptshear.errors import UsageError
 from promptshear.models.base import Usage
-from promptshear.prepare.answers import is_from_paper
+from promptshear.prepare.answer_mode import is_from_paper
 from promptshear.prepare.job import Job
 from promptshear.prepare.probing import probing_limit
 from promptshear.results.result import Estimate

@@ -8,7 +8,7 @@ from promptshear.data.table import Row
 from promptshear.errors import UsageError
 from promptshear.models.base import Chat, Precision, Usage
 from promptshear.models.server.probe import probe_limit
-from promptshear.prepare.answers import reply_tokens
+from promptshear.prepare.answer_mode import reply_tokens
 from promptshear.prepare.job import Job
 from promptshear.prepare.row_filters import (
     MOST_TOO_LONG,

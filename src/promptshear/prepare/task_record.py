@@ -19,7 +19,7 @@ from promptshear.messages import listed, quoted
 from promptshear.models.base import CompleteLabel, ModelInfo
 from promptshear.prepare import chat_log, generation
 from promptshear.prepare.answer_kinds import answer_kind
-from promptshear.prepare.answers import reply_tokens
+from promptshear.prepare.answer_mode import reply_tokens
 from promptshear.prepare.backends import Backend
 from promptshear.prepare.log_variables import with_log_variables
 from promptshear.prepare.user_prompt import UserPrompts

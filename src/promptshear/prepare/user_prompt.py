@@ -10,7 +10,7 @@ from promptshear.errors import UsageError
 from promptshear.messages import listed
 from promptshear.prepare.file_settings import unused_settings
 from promptshear.prompts import fewshot
-from promptshear.prompts.documents import read_document
+from promptshear.prompts.file_kinds import read_document
 from promptshear.prompts.prompt_file import PromptFile
 from promptshear.prompts.template import HISTORY, MASK, Part, Prompt
 from promptshear.tasks.base import Layout

@@ -15,8 +15,8 @@ from itertools import cycle
 from promptshear.errors import UsageError
 from promptshear.messages import listed
 from promptshear.prompts import syntaxes
-from promptshear.prompts.documents import Document, read_document
-from promptshear.prompts.syntaxes import Piece, Scope, Syntax
+from promptshear.prompts.file_kinds import Document, read_document
+from promptshear.prompts.syntaxes import Lexeme, Scope, Syntax
 from promptshear.prompts.template import (
     HISTORY,
     Part,
@@ -127,7 +127,7 @@ class PromptFile:
         return Scope(self.columns, self.variables)
 
     @cached_property
-    def _pieces(self) -> list[Piece]:
+    def _pieces(self) -> list[Lexeme]:
         return [piece for _, text in self.document.turns for piece in self._split(text)]
 
     @cached_property
@@ -150,8 +150,8 @@ class PromptFile:
             return turns[0][1]
         return Prompt.of(part for role, own in turns for part in (Part(role, "turn"), *own.parts))
 
-    def _split(self, text: str) -> list[Piece]:
-        found: list[Piece] = []
+    def _split(self, text: str) -> list[Lexeme]:
+        found: list[Lexeme] = []
         for piece in syntaxes.pieces(text, self.syntax, self._scope):
             if piece.part.is_written and not self._escapes:
                 piece = piece._replace(part=Part(piece.written))

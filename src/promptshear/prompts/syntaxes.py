@@ -59,7 +59,7 @@ class Scope:
         return [column for column in self.columns if column.startswith(f"{name}.")]
 
 
-class Piece(NamedTuple):
+class Lexeme(NamedTuple):
     part: Part
     written: str  # As the user spelt it.
     names: tuple[str, ...] = ()  # The columns and variables that it reads.
@@ -102,7 +102,7 @@ def _is_path(name: str, scope: Scope) -> bool:
     return name in scope.variables or bool(re.fullmatch(r"\w[\w.-]*", name))
 
 
-def pieces(text: str, syntax: Syntax, scope: Scope) -> Iterator[Piece]:
+def pieces(text: str, syntax: Syntax, scope: Scope) -> Iterator[Lexeme]:
     """The whole text, as text, placeholders and code."""
     if syntax == "jinja":
         yield from _jinja_pieces(text, scope)
@@ -125,24 +125,24 @@ def escaped(text: str, syntax: Syntax) -> str:
     return text.translate({ord(mark): 2 * mark for mark in marks})
 
 
-def _piece(name: str | None, written: str, syntax: Syntax, scope: Scope) -> Piece:
+def _piece(name: str | None, written: str, syntax: Syntax, scope: Scope) -> Lexeme:
     if name is None:
-        return Piece(Part(written[0]), written)
+        return Lexeme(Part(written[0]), written)
     kind = scope.kind(name)
     if kind == "slot":
-        return Piece(Part(name, kind), written, (name,))
+        return Lexeme(Part(name, kind), written, (name,))
     if kind and _is_path(name, scope) and (kind, syntax) != ("code", "braces"):
-        return Piece(Part(written, kind), written, (name.partition(".")[0],))
+        return Lexeme(Part(written, kind), written, (name.partition(".")[0],))
     if syntax == "format" and (field := _FORMAT_FIELD.fullmatch(name)) and field["extras"]:
         raise UsageError(
             f"The prompt's {quoted(written)} formats a value, but a row's cells are text. Put the "
             "finished text in a column, and write only its name."
         )
     is_variable = syntax != "braces" and "{" in written and _NAME.fullmatch(name)
-    return Piece(Part(written), written, missing=(name,) if is_variable else ())
+    return Lexeme(Part(written), written, missing=(name,) if is_variable else ())
 
 
-def _jinja_pieces(text: str, scope: Scope) -> Iterator[Piece]:
+def _jinja_pieces(text: str, scope: Scope) -> Iterator[Lexeme]:
     try:
         whole = jinja.variables(text)
     except TemplateSyntaxError as error:
@@ -158,13 +158,13 @@ def _jinja_pieces(text: str, scope: Scope) -> Iterator[Piece]:
         own, bare = jinja.variables(written), re.fullmatch(r"\{\{\s*([\w.]+)\s*\}\}", written)
         is_local = (own.read | own.assigned) & whole.assigned
         if bare and not is_local and scope.kind(bare[1]) == "slot":
-            yield Piece(Part(bare[1], "slot"), written, (bare[1],))
+            yield Lexeme(Part(bare[1], "slot"), written, (bare[1],))
             continue
         read = sorted(own.read & whole.read)
         columns = [column for name in read for column in scope.columns_under(name)]
         given = [name for name in read if scope.kind(name) == "constant"]
         unknown = [name for name in read if name not in given and not scope.columns_under(name)]
-        yield Piece(
+        yield Lexeme(
             Part(written, "code" if columns or is_local else "constant"),
             written,
             (*columns, *given),
@@ -172,8 +172,8 @@ def _jinja_pieces(text: str, scope: Scope) -> Iterator[Piece]:
         )
 
 
-def _text(text: str) -> Piece:
-    return Piece(Part(text), text)
+def _text(text: str) -> Lexeme:
+    return Lexeme(Part(text), text)
 
 
 def _loose(name: str) -> str:

@@ -11,12 +11,12 @@ Record = Mapping[str, Any]
 
 
 @dataclass
-class Findings:
+class ReadingNotes:
     schema: Schema = Schema()  # noqa: RUF009
     skipped: Counter[str] = field(default_factory=Counter)  # By noun, such as "empty row".
 
 
-Flatten = Callable[[Record, Findings], Record]
+Flatten = Callable[[Record, ReadingNotes], Record]
 
 
 def objects(value: Any) -> list[Record]:

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from promptshear.data.cells import cell_text
-from promptshear.data.schemas.base import Findings, Flatten, Record, field_at, objects
+from promptshear.data.schemas.base import Flatten, ReadingNotes, Record, field_at, objects
 from promptshear.data.table import Schema
 
 SYSTEM = "system"  # The opening system messages.
@@ -51,7 +51,7 @@ def calls_text(calls: Sequence[Record]) -> str:
     return "\n".join(lines)
 
 
-def _flatten(path: tuple[str, ...], record: Record, found: Findings) -> Record:
+def _flatten(path: tuple[str, ...], record: Record, found: ReadingNotes) -> Record:
     found.schema = SCHEMA
     row = {key: value for key, value in record.items() if key != path[0]}
     request = record if len(path) == 1 else record.get(path[0])
@@ -108,7 +108,7 @@ def _replies(value: Any) -> list[Record]:
     return _conversation([field_at(value, "choices", "0", "message")])
 
 
-def _turns(message: Record, found: Findings) -> Iterator[dict[str, Any]]:
+def _turns(message: Record, found: ReadingNotes) -> Iterator[dict[str, Any]]:
     """One message as OpenAI's chat API takes it, with text as its content."""
     role = str(message.get("role") or message.get("from")).strip().lower()
     content = message.get("content", message.get("value"))

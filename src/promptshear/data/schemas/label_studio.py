@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from promptshear.data.cells import cell_text
-from promptshear.data.schemas.base import Findings, Flatten, Record, field_at, objects
+from promptshear.data.schemas.base import Flatten, ReadingNotes, Record, field_at, objects
 from promptshear.data.table import Schema
 
 _BOOKKEEPING = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
@@ -18,7 +18,7 @@ def label_studio_reader(first: Record, named: Collection[str]) -> Flatten | None
     return None
 
 
-def _flatten(record: Record, found: Findings) -> Record:
+def _flatten(record: Record, found: ReadingNotes) -> Record:
     data = record.get("data")
     row = dict(data) if isinstance(data, dict) else {}
     annotations = [a for a in objects(record.get("annotations")) if not a.get("was_cancelled")]

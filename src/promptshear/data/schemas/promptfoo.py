@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from promptshear.data.cells import cell_text
-from promptshear.data.schemas.base import Findings, Flatten, Record, objects
+from promptshear.data.schemas.base import Flatten, ReadingNotes, Record, objects
 from promptshear.data.table import Schema
 
 EXPECTED = "__expected"
@@ -29,7 +29,7 @@ def promptfoo_reader(first: Record, named: Collection[str]) -> Flatten | None:
     return partial(_flatten, EXPECTED if keeps_name else "label")
 
 
-def _flatten(label: str, record: Record, found: Findings) -> Record:
+def _flatten(label: str, record: Record, found: ReadingNotes) -> Record:
     nested = record.get("vars")
     variables = nested if isinstance(nested, dict) else record
     row = {k: v for k, v in variables.items() if not (_is_expected(k) or str(k).startswith("__"))}

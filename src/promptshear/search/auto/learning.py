@@ -20,7 +20,7 @@ from promptshear.search.requests import Announce, BudgetSpent, CheckBudget, Rewr
 from promptshear.search.rewriting import rule_request
 from promptshear.search.rewriting.failures import Likeness, failing, failure_groups, feedback_at
 from promptshear.search.rewriting.reply_log import ReplyLog
-from promptshear.search.rewriting.rule_request import Case, Question, RuleCheck
+from promptshear.search.rewriting.rule_request import Question, RuleCheck, ShownRow
 
 _WRONG_SHOWN, _RIGHT_SHOWN = 4, 3
 _GROUP_ROWS = 6  # The failures that an edit is raced on, those shown included.
@@ -140,7 +140,7 @@ class Learner:
         """The largest groups that no winner has fixed. A large one may give several lessons."""
         rows, outcomes = self._board.rows, self._board.outcomes[parent]
         cases = [
-            Case(row, self._reply(parent, place), feedback_at(outcomes, place))
+            ShownRow(row, self._reply(parent, place), feedback_at(outcomes, place))
             for place, row in enumerate(rows)
         ]
         texts = [f"{self._text(case.row)} {case.feedback}" for case in cases]

@@ -48,7 +48,7 @@ _LEAST_TERM_ROWS = 3
 _OPENERS = "always answer any do for never please set treat use when"  # No names, though capitals.
 
 
-class Case(NamedTuple):
+class ShownRow(NamedTuple):
     row: int
     output: str = ""
     feedback: str = ""
@@ -56,8 +56,8 @@ class Case(NamedTuple):
 
 class Question(NamedTuple):
     prompt: Prompt
-    wrong: Sequence[Case]
-    right: Sequence[Case]
+    wrong: Sequence[ShownRow]
+    right: Sequence[ShownRow]
     sections: Sequence[str] = ()  # The prompt's texts, where a rule could go in any of several.
     rejected: Sequence[str] = ()  # Rules that have failed on this group.
 
@@ -156,7 +156,7 @@ class RuleCheck:
         return lower_case_words([_ASKING.lower(), _OPENERS, *cells])
 
 
-def _described(problem: Problem, case: Case, is_wrong: bool, most: int) -> str:
+def _described(problem: Problem, case: ShownRow, is_wrong: bool, most: int) -> str:
     lines = [describe_row(problem, case.row, most)]
     if is_wrong or problem.task.answer(problem.table[case.row]) is None:
         lines.append(f"The model answered: {one_line(case.output, most) or '(nothing)'}")

@@ -17,7 +17,7 @@ from promptshear.search.shrink.inputs import Input
 from promptshear.tasks.generation.metrics.same import is_structured, is_tool_call, plainly_differ
 from promptshear.tasks.generation.task import Generation
 
-Case = tuple[Prompt, Input]
+Pairing = tuple[Prompt, Input]
 
 _LOCAL_REPLY_TOKENS = 64  # Generating is the expensive part, and a reply's opening tells most.
 _LABEL_TOKENS = 48
@@ -60,7 +60,7 @@ class Behaviour:
         assert isinstance(question, Complete)
         return Query(chat, question if question.temperature else replace(question, seed=sample))
 
-    def replies(self, cases: Sequence[Case], sample: int = 0) -> Steps[list[Reply]]:
+    def replies(self, cases: Sequence[Pairing], sample: int = 0) -> Steps[list[Reply]]:
         """A refusal is read as an empty reply."""
         queries = [self.query(prompt, own, sample) for prompt, own in cases]
         answers = yield Consult("target", queries, [prompt for prompt, _ in cases])
@@ -75,7 +75,7 @@ class Behaviour:
             self.first_replies |= zip(inputs, replies, strict=True)
         return replies
 
-    def trials(self, cases: Sequence[Case], bar: Bar) -> Steps[list[Trial]]:
+    def trials(self, cases: Sequence[Pairing], bar: Bar) -> Steps[list[Trial]]:
         """An input that the original gives no reply to shows nothing."""
         befores = yield from self.originals([own for _, own in cases])
         trials = [trial_of(own, old) for (_, own), old in zip(cases, befores, strict=True)]
@@ -97,7 +97,7 @@ class Behaviour:
             found[place] = verdict
         return found
 
-    def _by_sampling(self, cases: list[Case], trials: list[Trial], bar: Bar) -> Steps[None]:
+    def _by_sampling(self, cases: list[Pairing], trials: list[Trial], bar: Bar) -> Steps[None]:
         """A difference may be chance, so both prompts are asked again until one view leads."""
         leads = dict.fromkeys(range(len(cases)), 0)
         changed = []
@@ -121,7 +121,7 @@ class Behaviour:
         for place, is_steady in zip(changed, steady, strict=True):
             trials[place].outcome = "changed" if is_steady else "unclear"
 
-    def _by_likelihood(self, cases: list[Case], trials: list[Trial], bar: Bar) -> Steps[None]:
+    def _by_likelihood(self, cases: list[Pairing], trials: list[Trial], bar: Bar) -> Steps[None]:
         befores = [self.first_replies[own] for _, own in cases]
         start, model = self._problem.start, self._problem.model
         generated = [

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from promptshear.data.answers import members
+from promptshear.data.answer_lists import members
 from promptshear.data.table import Row, Table
 from promptshear.errors import UsageError
 from promptshear.models.base import Complete, Query, Reply

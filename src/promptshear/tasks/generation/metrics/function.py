@@ -1,6 +1,5 @@
 """The user's own function: named as `file.py:function`, or given in Python."""
 
-import math
 import runpy
 import sys
 from collections.abc import Callable, Sequence
@@ -9,11 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from promptshear.data.table import Row
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.messages import quoted
+from promptshear.models.user_code import described, score_and_feedback
 from promptshear.tasks.base import Ask
 from promptshear.tasks.generation.metrics.base import Case, Grade, Rule
 
@@ -53,19 +51,16 @@ class UserFunction(Rule):
                 returned = function(case.output, dict(case.row))
         except (Exception, SystemExit) as error:
             raise RunStoppedError(
-                f"The metric {self.name} raised {_described(error)} on the output "
+                f"The metric {self.name} raised {described(error)} on the output "
                 f"{quoted(case.output)}. Fix it{where}."
             ) from error
-        is_pair = isinstance(returned, tuple | list) and len(returned) == 2
-        value, feedback = returned if is_pair else (returned, None)
-        if not isinstance(value, int | float | np.number | np.bool_) or not math.isfinite(value):
+        if (found := score_and_feedback(returned)) is None:
             raise RunStoppedError(
                 f"The metric {self.name} returned {quoted(str(returned))} for the output "
                 f"{quoted(case.output)}. Make it return a finite number, or (number, feedback)"
                 f"{where}."
             )
-        lines = feedback if isinstance(feedback, tuple | list) else [feedback]
-        return Grade(float(value), "\n".join(str(line) for line in lines if line is not None))
+        return Grade(*found)
 
     @cached_property
     def _function(self) -> Callable[[str, Row], Any]:
@@ -79,7 +74,7 @@ class UserFunction(Rule):
             with redirect_stdout(sys.stderr):
                 names = runpy.run_path(str(self.path))
         except (Exception, SystemExit) as error:
-            raise UsageError(f"{self.path} raised {_described(error)}. Fix it.") from error
+            raise UsageError(f"{self.path} raised {described(error)}. Fix it.") from error
         function: Callable[[str, Row], Any] | None = names.get(self.name)
         if not callable(function):
             raise UsageError(
@@ -87,7 +82,3 @@ class UserFunction(Rule):
                 f"`def {self.name or 'score'}(output: str, row: dict) -> float`."
             )
         return function
-
-
-def _described(error: BaseException) -> str:
-    return f"{type(error).__name__} ({error})"

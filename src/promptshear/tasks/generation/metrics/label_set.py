@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pydantic import Field
 
-from promptshear.data.answers import as_list
+from promptshear.data.answer_lists import as_list
 from promptshear.messages import quoted
 from promptshear.models.matching import match_label
 from promptshear.tasks.generation.metrics.base import Case, Rule, Texts

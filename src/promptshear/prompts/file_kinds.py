@@ -40,7 +40,7 @@ _COMPUTED_ROLE = re.compile(r"^ *\{\{[^{}]*\brole\b[^{}]*\}\} *: *$", re.MULTILI
 _NO_SETTINGS = ("messages", "name", "description", "model", "testData", "evaluators")
 
 
-class Message(NamedTuple):
+class WrittenMessage(NamedTuple):
     turn: Turn
     gap: str  # Between the message before and this one.
     written: str
@@ -50,7 +50,7 @@ class Message(NamedTuple):
 @dataclass(frozen=True)
 class Document:
     suffix: str  # Of such a file.
-    messages: list[Message]
+    messages: list[WrittenMessage]
     head: str = ""
     tail: str = ""
     gap: str = ""  # Before a new message.
@@ -84,13 +84,13 @@ class Document:
             return f"{role}:\n{text}"
         return self.messages[-1].write(role, text)
 
-    def _sources(self, turns: Sequence[Turn]) -> Iterator[Message | None]:
+    def _sources(self, turns: Sequence[Turn]) -> Iterator[WrittenMessage | None]:
         """The message of which each turn is a copy or an edit."""
         steps = SequenceMatcher(None, self.turns, turns, autojunk=False).get_opcodes()
         for _, first, last, start, stop in steps:
             old, new = self.messages[first:last], turns[start:stop]
             # Demonstrations are added before the last message, so roles are paired from the end.
-            found: list[Message | None] = []
+            found: list[WrittenMessage | None] = []
             for role, _ in reversed(new):
                 same = [place for place, message in enumerate(old) if message.turn[0] == role]
                 found.append(old[same[-1]] if same else None)
@@ -107,7 +107,7 @@ def read_document(source: str) -> Document:
 
 
 def _plain(source: str) -> Document:
-    return Document(".txt", [Message(("", source), "", source, partial(_after, ""))])
+    return Document(".txt", [WrittenMessage(("", source), "", source, partial(_after, ""))])
 
 
 def _json(source: str) -> Document | None:
@@ -164,7 +164,9 @@ def _listed(source: str, data: Any, marked: str, suffix: str) -> Document | None
             indent = None if node.flow_style else node.start_mark.column
             encode = partial(scalars.yaml_string, source[slice(*content)], turn[1], indent)
         write = partial(_edited, source, spans[place], role, content, encode)
-        messages.append(Message(turn, source[after:start] * bool(place), source[start:stop], write))
+        messages.append(
+            WrittenMessage(turn, source[after:start] * bool(place), source[start:stop], write)
+        )
     head = source[: spans[0][0]]
     if listing.flow_style:
         gap = "," + (head[len(head.rstrip()) :] or " ")
@@ -235,7 +237,7 @@ def _prompty(source: str) -> Document | None:
     )
 
 
-def _prompty_messages(body: str, marks: list[re.Match[str]]) -> Iterator[Message]:
+def _prompty_messages(body: str, marks: list[re.Match[str]]) -> Iterator[WrittenMessage]:
     """Text before the first role is the system's."""
     gap = ""
     for mark, following in pairwise([None, *marks, None]):
@@ -250,7 +252,7 @@ def _prompty_messages(body: str, marks: list[re.Match[str]]) -> Iterator[Message
                 )
             turn = HISTORY, "{{" + mark["column"] + "}}"
         if written:
-            yield Message(turn, gap, written, partial(_after, written.removesuffix(text)))
+            yield WrittenMessage(turn, gap, written, partial(_after, written.removesuffix(text)))
         gap = body[start + len(written) : stop]
 
 
