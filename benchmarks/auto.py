@@ -13,6 +13,7 @@ THREE_TASKS = TASKS[:3]
 IDEAS = {
     "Everything": {},
     "No forecasts from shifts": {"shifts": False},
+    "No combinations": {"combinations": False},
     "No added words": {"wording": False},
 }
 
