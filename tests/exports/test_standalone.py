@@ -1,12 +1,14 @@
 """The Python export is run on every route, and must predict as its run does."""
 
 import ast
+import base64
 import inspect
 import json
 import runpy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import promptshear
@@ -15,6 +17,7 @@ from promptshear.exports import standalone
 from promptshear.models import chat_models, matching
 from promptshear.models.server import first_tokens
 from promptshear.storage.folder import write_result
+from promptshear.tasks.classification.readout import Readout
 from tests.exports.conversations import CONVERSATION, QUOTES, with_history
 from tests.fake_server import fake_server
 from tests.jobs import critic, on, reviews
@@ -68,9 +71,15 @@ def test_a_local_file_ranks_labels_and_applies_the_readout(request, model, words
         out=tmp_path / "run",
         **SHORT,
     )
-    # A random model's fitted readout may have no words, so it is given some.
+    # A random model's fitted weights may all be zero, so it is given some, of each kind.
+    readout = result.tuned.readout
+    count = len(base64.b64decode(readout.states)) // 4
+    states = readout.packed(np.random.default_rng(0).normal(0, 0.2, count))
+    result.tuned.readout = readout.model_copy(update={"states": states, "label_weight": 0.5})
+    write_result(result)
+    assert_same(result, "tuned")
     words = {"negative": {"red": 0.5, "no": -0.5}, "positive": {"fun": 0.25, "red": -0.25}}
-    result.tuned.readout = result.tuned.readout.model_copy(update={"words": words})
+    result.tuned.readout = Readout(bias=readout.bias, words=words)
     write_result(result)
     assert_same(result, "tuned")
     assert_same(result, "best")

@@ -1,12 +1,15 @@
 """Applies a prompt as its run did. Exports copy this file, with the modules that it needs."""
 
+import base64
 import json
 import math
 import os
 import re
 import sys
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from operator import mul
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -59,14 +62,23 @@ class ExportedPrompt:
         if not (readout := self.config["readout"]):
             return self.model.scores(row, self.labels, [])
         words = list({word: None for own in readout["words"].values() for word in own})
-        scores = self.model.scores(row, self.labels, words)
-        by_word = dict(zip(words, scores[len(self.labels) :], strict=True))
+        if readout["states"] and isinstance(self.model, _Transformer):
+            scores, weights = self.model.features(row, self.labels), self._state_weights
+        else:
+            scores = self.model.scores(row, self.labels, words)
+            own = [readout["words"].get(name, {}) for name in self.classes]
+            weights = [[by_word.get(word, 0.0) for word in words] for by_word in own]
+        features = scores[len(self.labels) :]
         return [
-            readout["label_weight"] * score
-            + readout["bias"][name]
-            + sum(weight * by_word[w] for w, weight in readout["words"].get(name, {}).items())
-            for name, score in zip(self.classes, scores, strict=False)
+            readout["label_weight"] * score + readout["bias"][name] + sum(map(mul, own, features))
+            for name, score, own in zip(self.classes, scores, weights, strict=False)
         ]
+
+    @cached_property
+    def _state_weights(self) -> list[list[float]]:
+        weights = array("f", base64.b64decode(self.config["readout"]["states"])).tolist()
+        width = len(weights) // len(self.classes)
+        return [weights[first : first + width] for first in range(0, len(weights), width)]
 
 
 def _cell(value: object) -> str:
@@ -232,22 +244,45 @@ class _Transformer:
 
     def scores(self, row: Cells, labels: Sequence[str], words: Sequence[str]) -> list[float]:
         """The log-probability of each label, and then of each word."""
-        ids, decode = self._encode(row), self.tokenizer.decode
+        ids, at, spelt = self._place(row, labels, words)
         if self.masked:  # With one mask for each of a label's tokens.
-            at = ids.index(self.tokenizer.mask_token_id)
-            starts_line = decode(ids[:at][-2:], skip_special_tokens=True)[-1:] in "\n"
-            _, spelt = self._spell(*(("\n", "") if starts_line else ("a", " ")), labels, words)
             sizes = {len(own) for own in spelt}
             steps = {n: self._run(ids[:at] + [ids[at]] * n + ids[at + 1 :], at, n) for n in sizes}
             return [steps[len(own)][range(len(own)), own].sum().item() for own in spelt]
+        leads = {tuple(own[:-1]) for own in spelt}
+        runs = {lead: self._run([*ids, *lead], at, len(lead) + 1) for lead in leads}
+        return [runs[tuple(own[:-1])][range(len(own)), own].sum().item() for own in spelt]
+
+    def features(self, row: Cells, labels: Sequence[str]) -> list[float]:
+        """Each label's logit, the hidden state at the answer, and the mean one from the row on."""
+        import torch
+
+        ids, at, spelt = self._place(row, labels, ())
+        lead = [] if self.masked else os.path.commonprefix(spelt)  # noqa: RUF071
+        ids, at = [*ids, *lead], at + len(lead)
+        first = len(os.path.commonprefix([ids[:-1], self._encode(row, blank=True)]))  # noqa: RUF071
+        output = self.model(self.batch(ids), output_hidden_states=True)
+        layers = torch.cat(output.hidden_states[(len(output.hidden_states) - 1) // 2 : -1]).float()
+        states = torch.nn.functional.rms_norm(layers, layers.shape[-1:]).mean(0)
+        logits = output.logits[0, at, [own[len(lead)] for own in spelt]].float()
+        return torch.cat([logits, states[at], states[first:].mean(0)]).tolist()
+
+    def _place(
+        self, row: Cells, labels: Sequence[str], words: Sequence[str]
+    ) -> tuple[list[int], int, list[list[int]]]:
+        """The tokens to read, the one that predicts the answer, and each label's and word's own."""
+        ids, decode = self._encode(row), self.tokenizer.decode
+        if self.masked:
+            at = ids.index(self.tokenizer.mask_token_id)
+            starts_line = decode(ids[:at][-2:], skip_special_tokens=True)[-1:] in "\n"
+            _, spelt = self._spell(*(("\n", "") if starts_line else ("a", " ")), labels, words)
+            return ids, at, spelt
         ending = decode(ids[-4:], clean_up_tokenization_spaces=False)
         gap = ending[len(ending.rstrip()) :]
         before, space = (ending, "") if self.chat else ("a" + gap, "" if gap else " ")
         merged, spelt = self._spell(before, space, labels, words)
         ids = self._started(ids[: len(ids) - merged])
-        leads = {tuple(own[:-1]) for own in spelt}
-        runs = {lead: self._run([*ids, *lead], len(ids) - 1, len(lead) + 1) for lead in leads}
-        return [runs[tuple(own[:-1])][range(len(own)), own].sum().item() for own in spelt]
+        return ids, len(ids) - 1, spelt
 
     def _run(self, ids: list[int], first: int, count: int) -> Any:
         return self.model(self.batch(ids)).logits[0, first : first + count].float().log_softmax(-1)
@@ -272,7 +307,7 @@ class _Transformer:
         has_mask = mask in _joined(_chat(self.config, row, lambda _: "", mask))
         return _joined(chat) if has_mask else _with_mask(_joined(chat), mask)
 
-    def _encode(self, row: Cells) -> list[int]:
+    def _encode(self, row: Cells, blank: bool = False) -> list[int]:
         """Special tokens count in the prompt, but in a row they are spelt out as text."""
         cells: list[str] = []
 
@@ -281,8 +316,11 @@ class _Transformer:
             return f"\ue000{len(cells) - 1}\ue001"
 
         pieces = self.special_token.split(self._render(row, mark))
-        if not any(map(self.special_token.search, cells)):
-            ids = self._ids(self._render(row, str), add_special_tokens=not self.chat)
+        if blank or not any(map(self.special_token.search, cells)):
+            ids = self._ids(
+                self._render(row, lambda cell: "" if blank else cell),
+                add_special_tokens=not self.chat,
+            )
         else:
             ids = []
             for piece, following in zip(pieces[::2], [*pieces[1::2], ""], strict=True):

@@ -12,7 +12,7 @@ from promptshear.loop.holdout import Tested, test
 from promptshear.loop.lessons import earlier_rules, lessons
 from promptshear.loop.refusals import answered
 from promptshear.loop.result_builder import Findings, assemble
-from promptshear.loop.search import Selected, search_and_select, unquoted
+from promptshear.loop.search import Selected, search_and_select
 from promptshear.models.base import Usage
 from promptshear.models.program import TOKENS_PER_CALL
 from promptshear.prepare.job import Job
@@ -73,7 +73,7 @@ class Phase:
             self._begin("Fitting a readout", stages.readout)
             prompts = [selected.best, *method.readout_finalists(selected.best)]
             prompts += [r.tuned.template for r in self._earlier[-1:] if r.tuned]
-            fitting = unquoted(method.problem, [*rows.search, *rows.validation], prompts)
+            fitting = [*rows.search, *rows.validation]
             tuned = driver.drive(tune(method.problem, prompts, fitting, selected.outcomes))
 
         notes += method.notes

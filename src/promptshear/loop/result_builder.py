@@ -90,7 +90,11 @@ def assemble(
     entries: dict[Choice, Entry] = {"start": entry("start", start), "best": entry("best", best)}
     if tuned:
         entries["tuned"] = entry(
-            "tuned", tuned.prompt, readout=tuned.readout, validation=tuned.score
+            "tuned",
+            tuned.prompt,
+            readout=tuned.readout,
+            validation=tuned.score,
+            cutoffs=statistics.cutoffs(tested.outcomes["tuned"]),
         )
     constant = None if rows.commonest is None else task.constant_score(rows.commonest, rows.test)
     prices = _call_costs(job, entries)

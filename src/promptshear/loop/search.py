@@ -9,7 +9,6 @@ from promptshear.loop.selection import choose, eligible, on_more_rows, score_fin
 from promptshear.prepare.planning import Stages
 from promptshear.prompts.template import Prompt
 from promptshear.search.method import Method
-from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent
 from promptshear.tasks.base import Outcomes
 
@@ -35,9 +34,7 @@ def search_and_select(
         driver.drive(method.search())
     begin("Selecting", stages.selection)
     finalists = [*problem.earlier, *method.finalists()]
-    rows = unquoted(problem, validation or method.scored_rows(), finalists)[
-        : stages.validation_rows
-    ]
+    rows = problem.unquoted(validation or method.scored_rows(), finalists)[: stages.validation_rows]
     outcomes = driver.drive(score_finalists(problem, finalists, rows))
     outcomes = driver.refusals.comparable(outcomes, rows)
     scores = eligible(problem, outcomes)
@@ -47,11 +44,3 @@ def search_and_select(
         method.default_tolerance if tolerance is None else tolerance,
     )
     return Selected(best, scores, outcomes.get(best))
-
-
-def unquoted(problem: Problem, rows: Sequence[int], prompts: Sequence[Prompt]) -> list[int]:
-    """Without the prompts' demonstrations and, if any rows are left then, their groups."""
-    shown = {row for prompt in prompts for row in prompt.demonstrations}
-    groups = {problem.groups[row] for row in shown}
-    rows = [row for row in rows if row not in shown]
-    return [row for row in rows if not groups or problem.groups[row] not in groups] or rows

@@ -44,6 +44,15 @@ class ScoreLabels:
 
 
 @dataclass(frozen=True)
+class ReadFeatures(ScoreLabels):
+    """Answered by a logit for each label's first telling token, and then by two hidden states.
+
+    One is at the answer's place, and one is the mean from the row's first token to the end. Each
+    is averaged over the upper half of the layers, with every token's state scaled to unit RMS.
+    """
+
+
+@dataclass(frozen=True)
 class LikelyWords:
     """Answered by the likeliest whole words at the label's position, one to a line, best first."""
 

@@ -8,7 +8,7 @@ from typing import cast
 from promptshear.config.budget import Budget, Cost
 from promptshear.config.callback import Callback
 from promptshear.errors import UsageError
-from promptshear.models.base import Usage
+from promptshear.models.base import ReadFeatures, Usage
 from promptshear.prepare.answer_mode import is_from_paper
 from promptshear.prepare.job import Job
 from promptshear.prepare.probing import probing_limit
@@ -29,7 +29,10 @@ _MOST_VALIDATION_ROWS = 500
 _VALIDATION_SHARE = {"ranked": 1 / 8, "reply": 1 / 12}
 _READOUT_PASSES = {"ranked": 2.2, "reply": 1.5}  # Ranked runs also try other endings.
 _MOST_READOUT_SHARE = 0.25
+_MOST_FITTING_SHARE = 0.4  # A local readout gains so much from each row that it may take more.
+_FITTING_MARGIN = 1.15
 _MOST_SELECTION_SHARE = 0.45
+_LEAST_SEARCH_SHARE = 0.3
 # A server's test is paid for out of the budget, so a prompt may grow only so far.
 _GROWTH, _GROWTH_WORDS = 0.25, 10
 _DEMONSTRATION_WORDS = 800  # Or, to make room for demonstrations, by this much...
@@ -128,6 +131,12 @@ class Planner:
             if self.job.has_readout
             else 0.0
         )
+        if self.job.has_readout and self.job.problem.can_ask(ReadFeatures):
+            fitted = min(len(spec.rows.search) + len(spec.rows.validation), _USUAL_ROWS)
+            needed = _FITTING_MARGIN * fitted * row_tokens / tokens
+            readout = max(
+                readout, min(needed, _MOST_FITTING_SHARE, 1 - _LEAST_SEARCH_SHARE - selection)
+            )
         ends = [(1 - test) * (1 - later) for later in (selection + readout, readout, 0)]
         return Stages(ends[0], ends[1], ends[2], rows, growth)
 

@@ -71,6 +71,14 @@ class CallTokens(BaseModel):
     output: float
 
 
+class Cutoff(BaseModel):
+    """The test rows whose answer has at least this probability."""
+
+    probability: float
+    answered: float  # Their share of the test rows.
+    accuracy: float
+
+
 class Entry(Point):
     test: Measured
     tokens: CallTokens | None = None
@@ -78,6 +86,7 @@ class Entry(Point):
     change: Comparison | None = None
     demonstrations: list[int] = []  # Rows of DATA, numbered as in its file, that it quotes.
     readout: Readout | None = None
+    cutoffs: list[Cutoff] = []  # With a readout.
 
 
 class Milestone(BaseModel):

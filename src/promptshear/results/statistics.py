@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from promptshear.models.base import Floats
-from promptshear.results.result import Comparison, Measured, Verdict
+from promptshear.results.result import Comparison, Cutoff, Measured, Verdict
 from promptshear.tasks.base import Ints, Outcomes, Task
 
 _Z = 1.959964
@@ -149,3 +149,15 @@ def _classes_lost(before: Outcomes, after: Outcomes, classes: tuple[str, ...]) -
     return {
         classes[i]: float(changes[i]) for i in np.argsort(changes, kind="stable") if changes[i] < 0
     }
+
+
+def cutoffs(outcomes: Outcomes) -> list[Cutoff]:
+    """The probabilities are fixed, so that the test rows choose nothing."""
+    if outcomes.logprobs is None:
+        return []
+    top = np.exp(outcomes.logprobs.max(axis=1))
+    return [
+        Cutoff(probability=least, answered=sure.mean(), accuracy=outcomes.values[sure].mean())
+        for least in (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+        if (sure := top >= least).any()
+    ]

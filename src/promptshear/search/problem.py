@@ -78,6 +78,13 @@ class Problem:
                 return units.words(prompt)
         return units.sentences(prompt, self.task.labels)
 
+    def unquoted(self, rows: Sequence[int], prompts: Sequence[Prompt]) -> list[int]:
+        """Without the prompts' demonstrations and, if any rows are left then, their groups."""
+        shown = {row for prompt in prompts for row in prompt.demonstrations}
+        groups = {self.groups[row] for row in shown}
+        rows = [row for row in rows if row not in shown]
+        return [row for row in rows if not groups or self.groups[row] not in groups] or rows
+
     def allows(self, prompt: Prompt) -> bool:
         """Whether an edited prompt can be saved as it is, and can be sent to the model."""
         roles, usual = ([role for role, _ in own.turns()] for own in (prompt, self.start))

@@ -5,18 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from promptshear.models.base import LikelyWords
+from promptshear.models.base import ReadFeatures
+from promptshear.prompts import examples
 from promptshear.prompts.template import Prompt
 from promptshear.search.costs import rows_within
 from promptshear.search.problem import Problem
-from promptshear.search.requests import BudgetSpent, CheckBudget, FindWords, Score, Steps
+from promptshear.search.requests import BudgetSpent, CheckBudget, Score, Steps
 from promptshear.tasks.base import Outcomes
 from promptshear.tasks.classification.readout import Readout
-from promptshear.tasks.classification.readout_fitting import fit_readout, promise
+from promptshear.tasks.classification.readout_fitting import Fit, fit_readout
 from promptshear.tasks.classification.task import Classification
 
-_WORDS = 2000
-_WORD_FINDING_ROWS = 4
 _COMPARING_ROWS = 200
 _MOST_ROWS = 1000
 _LEAST_ROWS_PER_CLASS = 2
@@ -34,37 +33,50 @@ def tune(
 ) -> Steps[Tuned | None]:
     """`known` are the first prompt's outcomes, to fall back on if no more can be scored."""
     assert isinstance(problem.task, Classification)
-    task = problem.task.ranked()
-    prompt, outcomes = prompts[0], None if problem.task.reply_tokens else known
+    task, fallback = problem.task.ranked(), None if problem.task.reply_tokens else known
     with suppress(BudgetSpent):
-        if problem.can_ask(LikelyWords):
-            task, prompt, outcomes = yield from _with_words(problem, task, prompts, rows)
-        elif outcomes is None:
-            count = rows_within(problem, [prompt], _MARGIN * (yield CheckBudget()).tokens)
-            if fitting := rows[: min(count, _MOST_ROWS)]:
-                [outcomes] = yield Score([prompt], fitting, task=task)
-    if outcomes is None or len(outcomes) < _LEAST_ROWS_PER_CLASS * len(task.classes):
+        if problem.can_ask(ReadFeatures):
+            rivals = list(dict.fromkeys([*_undemonstrated(problem, prompts[0]), *prompts]))
+            return (yield from _best_of(problem, replace(task, reads_states=True), rivals, rows))
+        if fallback is None:
+            return (yield from _best_of(problem, task, [prompts[0]], rows))
+    if fallback is None or len(fallback) < _LEAST_ROWS_PER_CLASS * len(task.classes):
         return None
-    return Tuned(prompt, *fit_readout(task, outcomes))
+    return Tuned(prompts[0], *fit_readout(task, fallback)[:2])
 
 
-def _with_words(
-    problem: Problem, task: Classification, prompts: Sequence[Prompt], rows: Sequence[int]
-) -> Steps[tuple[Classification, Prompt, Outcomes]]:
-    prompts = list(dict.fromkeys(prompts))
+def _undemonstrated(problem: Problem, prompt: Prompt) -> list[Prompt]:
+    """Without its demonstrations a prompt is shorter, and their rows can be fitted on."""
+    if not (shown := prompt.demonstrations):
+        return []
+    bare = prompt.derive(examples.without(prompt, shown), "Dropped the demonstrations")
+    return [bare] if problem.allows(bare) else []
+
+
+def _best_of(
+    problem: Problem, task: Classification, prompts: list[Prompt], rows: Sequence[int]
+) -> Steps[Tuned]:
+    def fit(outcomes: Outcomes, rows: Sequence[int]) -> Fit:
+        return fit_readout(task, outcomes, [problem.groups[row] for row in rows if problem.groups])
+
     wanted = min(len(rows), max(_COMPARING_ROWS, 5 * len(task.classes)))
     tokens = _MARGIN * (yield CheckBudget()).tokens
     # Rows matter more than rivals.
-    while prompts[1:] and rows_within(problem, prompts, tokens) < wanted + _WORD_FINDING_ROWS:
+    while prompts[1:] and rows_within(problem, prompts, tokens) < wanted:
         prompts.pop()
-    count = min(wanted, rows_within(problem, prompts, tokens) - _WORD_FINDING_ROWS)
-    if count < _LEAST_ROWS_PER_CLASS * len(task.classes):
+    used = problem.unquoted(rows, prompts)[: min(wanted, rows_within(problem, prompts, tokens))]
+    if len(used) < _LEAST_ROWS_PER_CLASS * len(task.classes):
         raise BudgetSpent
-    task = replace(task, words=(yield FindWords(prompts, rows[:_WORD_FINDING_ROWS], _WORDS)))
-    answers: list[Outcomes] = yield Score(prompts, rows[:count], partial=True, task=task)
-    prompt, outcomes = max(zip(prompts, answers, strict=False), key=lambda a: promise(task, a[1]))
-    more = rows_within(problem, [prompt], _MARGIN * (yield CheckBudget()).tokens)
-    if rest := rows[count : min(count + more, _MOST_ROWS)]:
-        with suppress(BudgetSpent):
-            outcomes = Outcomes.joined([outcomes, *(yield Score([prompt], rest, task=task))])
-    return task, prompt, outcomes
+    answers: list[Outcomes] = yield Score(prompts, used, partial=True, task=task)
+    fits = [fit(outcomes, used) for outcomes in answers]
+    place = min(range(len(fits)), key=lambda place: fits[place].loss)
+    prompt, pieces, taken = prompts[place], [answers[place]], set(used)
+    rest = [row for row in problem.unquoted(rows, [prompt]) if row not in taken]
+    rest = rest[: max(0, _MOST_ROWS - len(used))]
+    with suppress(BudgetSpent):
+        while more := rest[
+            : rows_within(problem, [prompt], _MARGIN * (yield CheckBudget()).tokens)
+        ]:
+            pieces += yield Score([prompt], more, task=task)
+            used, rest = [*used, *more], rest[len(more) :]
+    return Tuned(prompt, *(fit(Outcomes.joined(pieces), used) if pieces[1:] else fits[place])[:2])

@@ -34,7 +34,7 @@ class Outcomes:
     truth: Ints | None = None
     predicted: Ints | None = None
     logprobs: Floats | None = None  # Rows by classes, normalised over the classes.
-    word_scores: Floats | None = None  # Rows by the words that were asked for.
+    states: Floats | None = None  # Rows by hidden features, to fit a readout on.
     replies: NDArray[np.object_] | None = None  # As the model gave them.
     forms: NDArray[np.object_] | None = None  # Each reply's, as `reply_form` names it.
     label_lead: Floats | None = None  # The top label's log-probability less any other token's.

@@ -21,6 +21,7 @@ from promptshear.models.base import (
     ModelInfo,
     Precision,
     Query,
+    ReadFeatures,
     Reply,
     ScoreLabels,
     ScoreText,
@@ -38,6 +39,7 @@ from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, merge
 from promptshear.models.local.loading import Checkpoint, best_device
+from promptshear.models.local.scoring.features import read_features
 from promptshear.models.local.scoring.hidden_states import mean_states
 from promptshear.models.local.scoring.label_tokens import LabelTokenizer
 from promptshear.models.local.scoring.saliency import attribute
@@ -46,7 +48,7 @@ from promptshear.models.local.tool_calls import with_tool_calls
 from promptshear.models.local.tools import Tools, tools_identity
 from promptshear.prompts.template import Span
 
-_SCORING = (ScoreLabels, LikelyWords, Attribute)
+_SCORING = (ScoreLabels, ReadFeatures, LikelyWords, Attribute)
 _MOST_DRAFTS = 10_000
 _LABEL_TOKENS = 3  # In a usual reply that is a label, with its end token.
 # Sustained arithmetic in a minute: two recent CPU cores, or one data-centre card.
@@ -152,7 +154,13 @@ class LocalModel:
                 plan = self._plan(chats, cast(list[ScoreLabels], questions))
                 counts = [TokenCount(len(path), 0) for path in plan.paths]
                 return LocalBatch(
-                    Usage(self._price(plan.tree)), lambda: plan.scores(self.network), lambda: counts
+                    Usage(self._price(plan.tree)),
+                    lambda: (
+                        read_features(self.network, self.encoder, chats, plan)
+                        if isinstance(questions[0], ReadFeatures)
+                        else plan.scores(self.network)
+                    ),
+                    lambda: counts,
                 )
             case LikelyWords(count):
                 plan = self._plan(chats, [ScoreLabels(("a",))] * len(chats))

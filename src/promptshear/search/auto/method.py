@@ -34,7 +34,7 @@ _PATIENT_SHARE = 0.6  # Of the search. After it, a prompt's label bias counts in
 _PATIENT_ROUNDS = 8
 _LEAST_GAIN = 0.002
 _FINALISTS = 3
-_READOUT_RIVALS = 9
+_READOUT_RIVALS = 5
 
 
 class AutoSettings(MethodSettings):

@@ -1,5 +1,6 @@
 """Fit a readout to one prompt's outcomes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,8 @@ from promptshear.tasks.base import Ints, Outcomes
 from promptshear.tasks.classification.readout import Readout
 from promptshear.tasks.classification.task import Classification
 
-WORDS_PER_CLASS = 16
-_RIDGE = 1.5
-_SPARSE_RIDGE = 0.02
-_FOLDS = 5
+_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)  # For features whose variances add up to 1.
+_FOLDS = 10
 _TIE_BREAK = 1e-6  # Where a prompt tells the classes nothing, the bias cancels it exactly.
 _PRIOR = 0.5  # Keeps the mixing weights finite when the rows are perfectly separated.
 
@@ -22,102 +21,73 @@ _PRIOR = 0.5  # Keeps the mixing weights finite when the rows are perfectly sepa
 class Fit(NamedTuple):
     readout: Readout
     score: float  # Cross-validated.
+    loss: float  # Likewise. It tells prompts apart better than the score does.
 
 
-def promise(task: Classification, outcomes: Outcomes) -> float:
-    """How well a readout would do, quickly: the leave-one-out likelihood of a dense one."""
+def fit_readout(task: Classification, outcomes: Outcomes, groups: Sequence[int] = ()) -> Fit:
+    """Rows of one group, such as copies, never check each other."""
     assert outcomes.truth is not None and outcomes.logprobs is not None
-    signals = [outcomes.logprobs]
-    if outcomes.word_scores is not None:
-        signals.append(_Dense(outcomes.word_scores, _targets(task, outcomes.truth)).left_out())
-    return -_mix(task, signals, outcomes.truth).loss
-
-
-def fit_readout(task: Classification, outcomes: Outcomes) -> Fit:
-    assert outcomes.truth is not None and outcomes.logprobs is not None
-    truth, scores = outcomes.truth, outcomes.word_scores
-    folds = _folds(truth)
-    signals = [outcomes.logprobs]
-    if scores is not None:
-        targets = _targets(task, truth)
-        unseen = np.zeros_like(targets)
-        for fold in folds:
-            weights, offsets = _word_weights(scores[~fold], targets[~fold])
-            unseen[fold] = scores[fold] @ weights + offsets
-        signals.append(unseen)
+    truth, signals = outcomes.truth, [outcomes.logprobs]
+    folds = _folds(truth, np.array(groups) if len(set(groups)) > 1 else np.arange(len(truth)))
+    ridge = (
+        None if outcomes.states is None else _ridge(outcomes.states, _targets(task, truth), folds)
+    )
+    signals += [ridge.unseen] if ridge else []
     checked = np.zeros_like(outcomes.logprobs)
     for fold in folds:
         mix = _mix(task, [signal[~fold] for signal in signals], truth[~fold])
         checked[fold] = (
             np.tensordot(mix.weights, [signal[fold] for signal in signals], 1) + mix.bias
         )
+    # The mix sees only predictions for unseen rows, so its probabilities hold for new ones.
     mix = _mix(task, signals, truth)
-    words, bias = {}, mix.bias - _TIE_BREAK * np.arange(len(task.classes))
-    if scores is not None and mix.weights[1] > 0:
-        weights, offsets = _word_weights(scores, targets)
-        bias = bias + mix.weights[1] * offsets
-        for name, own in zip(task.classes, mix.weights[1] * weights.T, strict=True):
-            words[name] = {task.words[i]: float(own[i]) for i in np.argsort(-own) if own[i]}
+    bias = mix.bias - _TIE_BREAK * np.arange(len(task.classes))
+    if ridge:
+        bias += mix.weights[1] * ridge.offsets
     readout = Readout(
         bias=dict(zip(task.classes, bias.tolist(), strict=True)),
         label_weight=float(mix.weights[0]),
-        words=words,
+        states=Readout.packed(mix.weights[1] * ridge.weights.T) if ridge else "",
     )
-    return Fit(readout, task.score(task.from_scores(checked, truth)))
+    return Fit(readout, task.score(task.from_scores(checked, truth)), mix.loss)
 
 
 def _targets(task: Classification, truth: Ints) -> Floats:
     return np.eye(len(task.classes))[truth]
 
 
-def _folds(truth: Ints) -> list[np.ndarray]:
-    """Each class is dealt evenly among them."""
-    places = np.argsort(np.argsort(truth, kind="stable")) % _FOLDS
-    return [places == fold for fold in range(min(_FOLDS, len(truth)))]
+def _folds(truth: Ints, groups: Ints) -> list[np.ndarray]:
+    """Each class's groups are dealt evenly among them."""
+    _, firsts, owners = np.unique(groups, return_index=True, return_inverse=True)
+    places = np.argsort(np.argsort(truth[firsts], kind="stable"))[owners] % _FOLDS
+    return [places == fold for fold in range(min(_FOLDS, len(firsts)))]
 
 
-class _Dense:
-    """Ridge regression on every word, solved among the rows, which are fewer."""
-
-    def __init__(self, scores: Floats, targets: Floats) -> None:
-        centred = scores - scores.mean(axis=1, keepdims=True, dtype=np.float64)
-        self.spread = centred.std(axis=0) + 1e-6
-        self.features = (centred - centred.mean(axis=0)) / self.spread
-        self._targets = targets
-        self._kernel = self.features @ self.features.T / scores.shape[1]
-        self._inverse = np.linalg.inv(self._kernel + _RIDGE * np.eye(len(scores)))
-
-    def fitted(self) -> Floats:
-        return np.asarray(self._kernel @ self._inverse @ (self._targets - self._targets.mean(0)))
-
-    def left_out(self) -> Floats:
-        leverage = np.diag(self._kernel @ self._inverse) + 1 / len(self._kernel)
-        errors = self._targets - self._targets.mean(0) - self.fitted()
-        return np.asarray(self._targets - errors / np.maximum(1 - leverage, 1e-6)[:, None])
+class _Ridge(NamedTuple):
+    weights: Floats  # Features by classes.
+    offsets: Floats
+    unseen: Floats  # Each row's prediction by the other folds.
 
 
-def _word_weights(scores: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """Words by classes, and each class's offset: the few words that best mimic the dense fit."""
-    dense = _Dense(scores, targets)
-    features, weights = dense.features, np.zeros((scores.shape[1], targets.shape[1]))
-    for own, wanted in zip(weights.T, dense.fitted().T, strict=True):
-        chosen: list[int] = []
-        missing, pull = wanted, 0.0
-        for _ in range(min(WORDS_PER_CLASS, scores.shape[1])):
-            agreement = np.abs(missing @ features - pull / dense.spread)
-            agreement[chosen] = -1
-            chosen.append(int(agreement.argmax()))
-            picked = features[:, chosen]
-            gram = picked.T @ picked + _SPARSE_RIDGE * len(scores) * np.eye(len(chosen))
-            # The weights add up to zero, and so ignore a constant in all the scores. `pull` is
-            # that constraint's multiplier, which draws the next word toward the lacking sign.
-            raw = 1 / dense.spread[chosen]
-            free, direction = np.linalg.solve(gram, np.array([picked.T @ wanted, raw]).T).T
-            pull = (raw @ free) / (raw @ direction)
-            solution = free - pull * direction
-            missing = wanted - picked @ solution
-        own[chosen] = solution * raw
-    return weights, targets.mean(axis=0) - scores.mean(axis=0, dtype=np.float64) @ weights
+def _ridge(states: Floats, targets: Floats, folds: list[np.ndarray]) -> _Ridge:
+    """Solved among the rows, which are fewer, with the penalty that cross-validates best."""
+    mean, spread = states.mean(axis=0, dtype=np.float64), states.std(axis=0, dtype=np.float64)
+    # A feature that hardly varies holds only rounding, which must not be magnified.
+    spread = np.maximum(spread, 1e-3) * np.sqrt(states.shape[1])
+    features = (states - mean) / spread
+    kernel = features @ features.T
+    unseen = np.zeros((len(_PENALTIES), *targets.shape))
+    for fold in folds:
+        rest, usual = kernel[:, ~fold], targets[~fold].mean(axis=0)
+        rest = rest - rest[~fold].mean(axis=0)  # Centred on the rows that are fitted.
+        rest -= rest.mean(axis=1, keepdims=True)
+        values, vectors = np.linalg.eigh(rest[~fold])
+        across, wanted = rest[fold] @ vectors, vectors.T @ (targets[~fold] - usual)
+        unseen[:, fold] = [across / (values + penalty) @ wanted + usual for penalty in _PENALTIES]
+    best = int(np.square(unseen - targets).sum(axis=(1, 2)).argmin())
+    penalised, usual = kernel + _PENALTIES[best] * np.eye(len(kernel)), targets.mean(axis=0)
+    weights = features.T @ np.linalg.solve(penalised, targets - usual) / spread[:, None]
+    return _Ridge(weights, usual - mean @ weights, unseen[best])
 
 
 class _Mix(NamedTuple):

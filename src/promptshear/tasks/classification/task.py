@@ -15,6 +15,7 @@ from promptshear.models.base import (
     Floats,
     Query,
     Question,
+    ReadFeatures,
     Reply,
     ScoreLabels,
     Value,
@@ -42,7 +43,7 @@ class Classification(Task):
     reply_tokens: int | None = None  # With it, the reply is the answer. Without, the top label is.
     scores_replies: bool = False  # Also ask how near each label came to being the reply.
     readout: Readout | None = None
-    words: tuple[str, ...] = ()  # Also scored, to fit a readout on.
+    reads_states: bool = False  # To fit a readout on.
 
     @property
     def has_probabilities(self) -> bool:
@@ -130,7 +131,9 @@ class Classification(Task):
             return CompleteLabel(self.reply_tokens, labels=self.labels)
         if self.reply_tokens:
             return Complete(self.reply_tokens)
-        return ScoreLabels(self.labels, self.readout.vocabulary if self.readout else self.words)
+        if self.reads_states or (self.readout and self.readout.states):
+            return ReadFeatures(self.labels)
+        return ScoreLabels(self.labels, self.readout.vocabulary if self.readout else ())
 
     def _read(self, answers: Sequence[Value], truth: Ints) -> Outcomes:
         if self.reply_tokens:
@@ -139,7 +142,9 @@ class Classification(Task):
         if self.readout:
             return self.from_scores(self.readout.class_scores(scores), truth)
         outcomes = self.from_scores(scores[:, : len(self.labels)], truth)
-        return replace(outcomes, word_scores=scores[:, len(self.labels) :] if self.words else None)
+        return replace(
+            outcomes, states=scores[:, len(self.labels) :] if self.reads_states else None
+        )
 
     def _read_replies(self, replies: Sequence[Reply], truth: Ints) -> Outcomes:
         matches = [match_label(reply.text, self.labels) for reply in replies]

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from promptshear.errors import UsageError
-from promptshear.models.base import ScoreLabels
+from promptshear.models.base import ReadFeatures, ScoreLabels
 from promptshear.models.local.encoding import Encoder
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, merge, shared_length
 
@@ -65,7 +65,8 @@ class LabelTokenizer:
         agreed = kept
         if len(joined) > 1 and not question.words and not self._encoder.masked:
             agreed = min(shared_length(joined[0], tokens) for tokens in joined)
-        spelt = [tokens[agreed:] for tokens in joined]
+        stop = agreed + 1 if isinstance(question, ReadFeatures) else None
+        spelt = [tokens[agreed:stop] for tokens in joined]
         spelt += [ids(ending + space + word)[-1:] for word in question.words]
         tail, paths, _ = merge([tokens[:-1] for tokens in spelt])
         return LabelTokens(
