@@ -195,9 +195,28 @@ def real_tasks():
     }
 
 
-def real_gepa(rows, test, options, seconds):
+@contextmanager
+def opened(rows, test, options, final=False):
+    """The job and an evaluator. Its weights are freed afterwards, since each run loads its own."""
     job = probed(prepare(rows, None, test, Settings.read(options)))
-    with evaluating(job.models(), math.inf) as evaluator:
+    with evaluating(job.models(final=final), math.inf) as evaluator:
+        yield job, evaluator
+    for model in evaluator.models.values():
+        model.release()
+
+
+def held_out(rows, test, options, prompts):
+    """Each prompt's score and length, measured alike and outside every budget."""
+    with opened(rows, test, options, final=True) as (job, tester):
+        tested = job.task.measure(prompts, job.spec.rows.test, tester.ask)
+        return [
+            (job.task.score(own), job.problem.length(prompt))
+            for prompt, own in zip(prompts, tested, strict=True)
+        ]
+
+
+def real_gepa(rows, test, options, seconds):
+    with opened(rows, test, options) as (job, evaluator):
         end = time.monotonic() + seconds
         prompt = gepa_on_task.optimize(
             job.task,
@@ -208,15 +227,7 @@ def real_gepa(rows, test, options, seconds):
             0,
             lambda _: time.monotonic() > end,
         )
-    with evaluating(job.models(final=True), math.inf) as tester:
-        [tested] = job.task.measure([Prompt((Part(prompt),))], job.spec.rows.test, tester.ask)
-    return {
-        "prompt": prompt,
-        "score": job.task.score(tested),
-        "length": job.target.search.length(prompt),
-        "tokens": evaluator.usage.tokens,
-        "seconds": evaluator.seconds,
-    }
+    return {"prompt": prompt, "tokens": evaluator.usage.tokens, "seconds": evaluator.seconds}
 
 
 def compare(tasks, models, seconds):
@@ -229,21 +240,23 @@ def compare(tasks, models, seconds):
             "the same time": f"{seconds:g}s",
             "half the tokens": f"{peer['tokens'] // 2}-tokens",
         }
+        # On a server a run pays for its own test, as GEPA does not, so that test has few rows.
         results = {
-            label: run(f"learning/{name}-{budget}", rows, test=test, budget=budget, **options)
+            label: run(f"learning/{name}-{budget}", rows, test=test[:2], budget=budget, **options)
             for label, budget in budgets.items()
         }
-        start = results["the same time"].start
-        figures = {
-            "The start": (start.test.score, start.length, 0, 0),
-            "GEPA": (peer["score"], peer["length"], peer["tokens"], peer["seconds"]),
+        found = {
+            "The start": (results["the same time"].start.template, 0, 0),
+            "GEPA": (Prompt((Part(peer["prompt"]),)), peer["tokens"], peer["seconds"]),
         } | {
-            f"`auto`, {label}": (r.best.test.score, r.best.length, r.spent.tokens, r.spent.seconds)
+            f"`auto`, {label}": (r.best.template, r.spent.tokens, r.spent.seconds)
             for label, r in results.items()
         }
+        prompts = [prompt for prompt, _, _ in found.values()]
+        tested = kept(f"{name}-tested", partial(held_out, rows, test, options, prompts))
         lines += [
             [task, who, 100 * score, length, f"{tokens:,}", f"{took:.0f} s"]
-            for who, (score, length, tokens, took) in figures.items()
+            for (who, (_, tokens, took)), (score, length) in zip(found.items(), tested, strict=True)
         ]
     print_table(["Task", "Optimizer", "Held-out score", "Length", "Tokens", "Time"], lines)
 
@@ -256,9 +269,7 @@ def main():
     simulated.add_argument("--seeds", type=int, default=20)
     real.add_argument("--target", required=True, help="A model that can follow a rule.")
     real.add_argument("--rewriter", default="HuggingFaceTB/SmolLM3-3B")
-    real.add_argument(
-        "--base-url", help="A server for both. There, auto's tokens include its test."
-    )
+    real.add_argument("--base-url", help="A server for both.")
     real.add_argument("--minutes", type=float, default=20)
     given = parser.parse_args()
     if given.part == "simulated":
