@@ -160,6 +160,36 @@ def test_no_answer_is_reused_from_another_address_or_other_weights(compare, monk
         assert compare(base_url=other.url).variants[0].score == 1
 
 
+def test_each_model_may_have_its_own_server_key_and_price(command, critic_server, monkeypatch):
+    monkeypatch.setenv("OTHER_KEY", "made-up-key")
+    with fake_server(lambda _: "negative", key="made-up-key") as other:
+        second = ("good.txt", "bad.txt", "--model", MODEL, "--base-url", other.url, "--json")
+        ended = command(*second, "--api-key-env", "OTHER_KEY")
+        assert ended.status == 2 and "several servers" in ended.err
+        assert not (critic_server.requests or critic_server.look_ups or other.requests)
+        second += ("--api-key-env", "", "--api-key-env", "OTHER_KEY")
+        whole = ("--price", "input=1000,output=0", "--price", "input=2000,output=0")
+        result = command(*second, *whole).json
+        shared = command(*second, "--price", "input=1000", "--price", "output=0").json
+    assert [own["score"] for own in result["variants"]] == [1, 0.5, 0.5, 0.5]
+    assert [own["usd_per_thousand_rows"] for own in result["variants"][::2]] == [16, 32]
+    assert "made-up-key" not in str(critic_server.requests + critic_server.look_ups)
+    assert "One --price" in str(shared["notes"]) and "--price" not in str(result["notes"])
+
+
+def test_a_local_model_can_meet_a_servers(compare, critic_server, tiny_chat):
+    models = {"model": [MODEL, tiny_chat], "base_url": [critic_server.url, None]}
+    served, local = compare(ROWS[:4], prompt=GOOD, max_tokens=4, **models).variants
+    assert served.score == 1 and local.spent.tokens and local.precision != served.precision
+
+
+def test_a_metric_may_be_async(compare):
+    async def metric(output, row):
+        return output == row["label"]
+
+    assert [own.score for own in compare(task="generate", metric=metric).variants] == [1, 0.5]
+
+
 def test_a_judges_answers_are_kept_and_counted(compare, critic_server):
     with fake_server(lambda _: "yes") as judge:
         options = {"task": "generate", "metric": "judge", "judge": "j", "judge_url": judge.url}
@@ -244,6 +274,8 @@ def test_users_text_stays_text(command, tmp_path):
     ("options", "message"),
     [
         ({"prompt": GOOD}, "nothing to compare"),
+        ({"prices": [None, None]}, "2 times, for 1 model"),
+        ({"fail_if_worse": "2"}, "a number"),
         ({"fail_if_worse": -1}, "0 or more"),
         ({"fail_if_worse": float("nan")}, "0 or more"),
         ({"report": "rows.csv"}, "End it in .html"),

@@ -212,11 +212,13 @@ def compare(
 
     The result has not `passed` if a drop exceeds `fail_if_worse` points and its interval excludes
     0. Answers are kept in `cache`, and reused. The other options are those of `evaluate`.
+    `base_url`, `api_key_env` and `prices` may each be a list, with a value or None for each model.
     """
     path = None if report is None else comparison.checked_path(_folder(report))
+    combinations = promptshear.inference.compare.combinations(model, system, prompt, options)
     variants = {
-        name: TaskSettings.read(with_file_settings(_read(own, tokenizer, **texts, **options)))
-        for name, own, texts in promptshear.inference.compare.combinations(model, system, prompt)
+        name: TaskSettings.read(with_file_settings(_read(own, tokenizer, **given)))
+        for name, own, given in combinations
     }
     result = promptshear.inference.compare.compare(
         data, variants, fail_if_worse, None if cache is None else _folder(cache), callback

@@ -35,6 +35,7 @@ Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Model = Annotated[str | None, _MODEL]
 Out = Annotated[Path | None, _option("DIR", "The run's folder. Default: under runs/.")]
 Budget = Annotated[str | None, _option(BUDGET.metavar, BUDGET.help)]
+_EACH = "Give it once, or once for each --model, with '' for none."
 Json = Annotated[bool, _option(None, "Print the result as one JSON object.", "--json")]
 Trust = Annotated[
     bool, _option(None, "Use the servers and code that someone else's run names.", "--trust")
@@ -136,6 +137,11 @@ def compare(
         list[Path] | None, _option("FILE", "As in evaluate. Repeatable.", "--prompt")
     ] = None,
     system: Annotated[list[Path] | None, _option("FILE", "A system prompt. Repeatable.")] = None,
+    base_url: Annotated[list[str] | None, _option("URL", f"As in evaluate. {_EACH}")] = None,
+    api_key_env: Annotated[list[str] | None, _option("NAME", f"As in evaluate. {_EACH}")] = None,
+    prices: Annotated[
+        list[str] | None, _option("input=…,output=…", f"As in evaluate. {_EACH}", "--price")
+    ] = None,
     fail_if_worse: Annotated[
         float | None,
         _option("POINTS", "Exit with 3 if a drop exceeds this and its interval excludes 0."),
@@ -153,7 +159,17 @@ def compare(
 
     options |= {"model": model, "prompt": prompt, "system": system, "cache": cache}
     options |= {"data": data, "fail_if_worse": fail_if_worse, "report": report}
+    options |= {"base_url": base_url, "api_key_env": api_key_env}
+    options["prices"] = _prices(prices) if prices else None
     show_comparison(_watched(promptshear.compare, **options)[0], json, report)
+
+
+def _prices(texts: list[str]) -> list[Any]:
+    """A price for each text, unless they are the parts of one, as evaluate reads them."""
+    read = flags_of(TaskOptions)["prices"].read
+    if all("output" in text or not text for text in texts):
+        return [read([text]) if text else None for text in texts]
+    return [read(texts)]
 
 
 def predict(

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +35,9 @@ from promptshear.results.notes import refused_note
 from promptshear.results.result import CallTokens, Comparison, Spent
 from promptshear.storage.answer_cache import default_root
 from promptshear.tasks.base import Outcomes
+
+# The options that may be given once for each model, with their flags.
+BY_MODEL = {"base_url": "--base-url", "api_key_env": "--api-key-env", "prices": "--price"}
 
 
 class _Planned(NamedTuple):
@@ -66,15 +70,41 @@ class _Scored:
         return group_numbers(list(self.rows.values()), columns, self.plan.given.group)
 
 
-def combinations(model: Any, system: Any, prompt: Any) -> Iterator[tuple[str, Any, dict[str, Any]]]:
-    """Each variant's name, model and texts. Each argument is one value, or a list of them."""
-    axes = [_named("model", model), _named("system", system), _named("prompt", prompt)]
+def combinations(
+    model: Any, system: Any, prompt: Any, options: Mapping[str, Any] = {}
+) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each variant's name, model and options. The first three are each one value, or a list."""
+    named = _named("model", model)
+    servers = _by_model(options, len(named))
+    models = [(name, (own, server)) for (name, own), server in zip(named, servers, strict=True)]
+    axes: list[list[tuple[str, Any]]] = [models, _named("system", system), _named("prompt", prompt)]
     if max(map(len, axes)) < 2:
         raise UsageError("There is nothing to compare. Give --prompt, --system or --model twice.")
     for chosen in product(*axes):
         names = [name for (name, _), axis in zip(chosen, axes, strict=True) if axis[1:]]
-        model, system, prompt = (value for _, value in chosen)
-        yield ", ".join(names), model, {"system": system, "prompt": prompt}
+        (model, server), system, prompt = (value for _, value in chosen)
+        yield ", ".join(names), model, {**options, **server, "system": system, "prompt": prompt}
+
+
+def _by_model(options: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+    """One value holds for every model. Of several, an empty one stands for none."""
+    columns = {}
+    for name, flag in BY_MODEL.items():
+        given = options.get(name)
+        values = [*given] if isinstance(given, list | tuple) else [given]
+        if len(values) not in (1, count):
+            raise UsageError(
+                f"{flag} is given {len(values)} times, for {counted(count, 'model')}. Give it "
+                "once, or once for each --model."
+            )
+        columns[name] = [own or None for own in values] if values[1:] else values
+    keys, addresses = columns["api_key_env"], {*map(str, filter(None, columns["base_url"]))}
+    if len(addresses) > 1 and len(keys) == 1 and keys[0]:
+        raise UsageError(
+            "One --api-key-env would send that key to several servers. Give it once for each "
+            "--model, and '' where a server needs none."
+        )
+    return [{name: own[n % len(own)] for name, own in columns.items()} for n in range(count)]
 
 
 def _named(noun: str, given: Any) -> list[tuple[str, Any]]:
@@ -97,8 +127,11 @@ def compare(
     callback: Callback | None,
 ) -> CompareResult:
     """The first variant is the baseline. All are checked before any model is asked."""
-    if fail_if_worse is not None and not 0 <= fail_if_worse < math.inf:
-        raise UsageError("--fail-if-worse takes points of score, such as 0 or 2. Give 0 or more.")
+    is_points = isinstance(fail_if_worse, Real) and 0 <= float(fail_if_worse) < math.inf
+    if fail_if_worse is not None and not is_points:
+        raise UsageError(
+            "--fail-if-worse takes points of score, such as 0 or 2. Give a number, 0 or more."
+        )
     root, callback = cache or default_root(), callback or Callback()
     plans = _plans(data, variants)
     scored = []
@@ -140,7 +173,7 @@ def _plans(data: Source, variants: Mapping[str, TaskSettings]) -> list[_Planned]
 
     def target(settings: TaskSettings) -> Backend:
         """Prompts share a model, so that its weights load once."""
-        key = settings.model_dump_json(include={"model", "tools", "request_options"})
+        key = settings.model_dump_json(include={"model", "tools", "request_options", *BY_MODEL})
         if key not in targets:
             targets[key] = open_target(settings, settings.dtype)
         return targets[key]
@@ -267,5 +300,7 @@ def _notes(scored: Sequence[_Scored]) -> Iterator[str]:
             yield f"{own.plan.name}: The server refused {rows} that it answered for the baseline."
         for remark in own.pipeline.remarks(list(own.rows.values()), own.outcomes):
             yield f"{own.plan.name}: {remark}"
-    if scored[0].plan.given.prices and len({own.plan.given.model for own in scored}) > 1:
-        yield "--price was applied to every model."
+    served = {(g.base_url, g.model): g.prices for own in scored if (g := own.plan.given).base_url}
+    prices = list(served.values())
+    if prices[1:] and prices[0] and prices.count(prices[0]) == len(prices):
+        yield "One --price was applied to every model. Give it once for each, if they differ."

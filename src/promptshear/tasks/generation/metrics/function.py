@@ -11,6 +11,7 @@ from typing import Any
 from promptshear.data.table import Row
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.messages import quoted
+from promptshear.models.awaiting import resolved
 from promptshear.models.user_code import described, score_and_feedback
 from promptshear.tasks.base import Ask
 from promptshear.tasks.generation.metrics.base import Case, Grade, Rule
@@ -48,7 +49,7 @@ class UserFunction(Rule):
         function, where = self._function, "" if self.fetch else f" in {self.path}"
         try:
             with redirect_stdout(sys.stderr):  # Standard output is for the result.
-                returned = function(case.output, dict(case.row))
+                returned = resolved(function(case.output, dict(case.row)))
         except (Exception, SystemExit) as error:
             raise RunStoppedError(
                 f"The metric {self.name} raised {described(error)} on the output "
