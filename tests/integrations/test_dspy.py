@@ -67,9 +67,11 @@ def test_where_no_reply_parses_the_instructions_stay():
         assert compiled(server.url, "fake", 40, unit="word").after == INSTRUCTIONS
 
 
-def test_a_metric_that_always_fails_is_raised():
+@pytest.mark.parametrize("calls", [40, 1000])
+def test_a_metric_that_always_fails_is_raised_early(calls):
     with fake_server(answer) as server, pytest.raises(AttributeError, match="lable"):
-        compiled(server.url, "fake", 40, lambda example, _: example.lable)
+        compiled(server.url, "fake", calls, lambda example, _: example.lable, unit="word")
+    assert len(server.requests) < 25
 
 
 @pytest.mark.filterwarnings("ignore:.*calls failed")

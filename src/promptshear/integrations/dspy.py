@@ -20,6 +20,7 @@ from promptshear.prepare.program import prepare_program
 from promptshear.prompts.program_texts import as_texts
 
 _LEAST_CALLS = 40
+_MOST_FIRST_FAILURES = 20  # With no success among them, the program or the metric is broken.
 
 
 class Shearing(NamedTuple):
@@ -123,6 +124,7 @@ class _Trial:
     metric: Callable[..., Any]
     runs: list[Example] = field(default_factory=list)
     failures: list[Exception] = field(default_factory=list)
+    successes: list[Example] = field(default_factory=list)
 
     def run(self, texts: Mapping[str, str], example: Example) -> Any:
         self.runs.append(example)
@@ -132,20 +134,28 @@ class _Trial:
         if not isinstance(output, Exception):
             output = self._tried(partial(self.metric, example, output))
         if isinstance(output, Exception):
+            if len(self.failures) >= _MOST_FIRST_FAILURES and self._is_broken:
+                raise output
             return 0, described(output)
+        self.successes.append(example)
         return output, getattr(output, "feedback", None)
 
     def report_failures(self) -> None:
         failures, calls = self.failures, len(self.runs)
         if not failures:
             return
-        if len(failures) == calls and not any(isinstance(f, AdapterParseError) for f in failures):
-            raise failures[-1]  # The program or the metric is broken, and this shows where.
+        if self._is_broken:
+            raise failures[-1]  # Its traceback shows where.
         warnings.warn(
             f"{len(failures):,} of {calls:,} calls failed, and scored 0. The last: "
             f"{described(failures[-1])}",
             stacklevel=3,
         )
+
+    @property
+    def _is_broken(self) -> bool:
+        """A reply that does not parse is the prompt's fault, which an edit may mend."""
+        return not (self.successes or any(isinstance(f, AdapterParseError) for f in self.failures))
 
     def _tried(self, call: Callable[[], Any]) -> Any:
         try:
