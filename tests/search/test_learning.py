@@ -11,6 +11,7 @@ import pytest
 import promptshear
 from promptshear.cli.summary import show_result
 from promptshear.models.base import Reply
+from promptshear.prompts.program_texts import as_prompt
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.auto.method import Auto, AutoSettings
 from promptshear.search.auto.rule_edits import RuleEdit, readings
@@ -194,6 +195,7 @@ def test_sloppy_replies_are_read(text):
     ("given", "flaw"),
     [
         (Reply("billing"), "not in the format"),
+        (Reply(""), "empty or refused"),
         (Reply("Diagnosis: The model is too quick."), "not in the format"),
         (Reply(reply()), "proposing no edit"),
         (Reply(f"Old rule: {START}"), "not in the format"),
@@ -213,6 +215,8 @@ def test_a_reply_with_no_whole_edit_is_skipped(given, flaw):
         ("When a price is in euros, write EUR.", None),
         ("Write prices of {text} in full.", "holding a placeholder or special token"),
         ("The model should do better.", "not a rule"),
+        ('For prices in euros, set "currency": "EUR".', None),
+        ("Give score 1 to any price in euros.", None),
     ],
 )
 def test_a_rule_quotes_no_name_or_id_but_may_use_the_tasks_codes(rule, flaw):
@@ -221,6 +225,72 @@ def test_a_rule_quotes_no_name_or_id_but_may_use_the_tasks_codes(rule, flaw):
     problem = scripted.problem(task=TASK, table=table, rows=range(3))
     question = Question(problem.start, [ShownRow(0, "USD", "It should name Okafor.")], [])
     assert RuleCheck(problem).flaw(rule, question) == flaw
+
+
+@pytest.mark.parametrize(
+    ("rule", "rows", "is_usable"),
+    [
+        ("Send questions on PTO or a 401k to billing.", 5, True),
+        ("Send questions on PTO or a 401k to billing.", 4, False),
+        ("Write each date as in ISO 8601.", 3, True),
+        ("Write each date as in ISO 8601.", 2, False),
+        ("Send tickets from Anna to billing.", 9, False),
+        ("Send tickets on 4471 to billing.", 9, False),
+    ],
+)
+def test_a_rule_may_use_terms_that_rows_or_their_feedback_share(rule, rows, is_usable):
+    table = [{"text": "Can Anna see pto and 401k on 4471?", "label": "billing"}] * rows
+    problem = scripted.problem(task=TASK, table=table, rows=range(rows))
+    wrong = [ShownRow(row, "", "Tell Anna the date in ISO 8601.") for row in range(rows)]
+    assert (RuleCheck(problem).flaw(rule, Question(problem.start, wrong, [])) is None) == is_usable
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```\nNotes.\n\n{text}\n```",
+        "{% for doc in docs %}\nOne.\n\n{{ doc }}\n\n{% endfor %}",
+        "{% if a %}\n\n{% if b %}Two.{% endif %}\n\n{% endif %}\n{{ text }}",
+        "{{#docs}}\n\n{{body}}\n\n{{/docs}}",
+    ],
+)
+def test_a_rule_never_lands_in_a_fence_a_loop_or_a_condition(block):
+    grown = RuleEdit("", REFUND).applied(as_prompt(f"{START}\n\nRead this:\n\n{block}"))
+    assert grown.text == f"{START} {REFUND}\n\nRead this:\n\n{block}"
+
+
+def in_a_program(tmp_path, rows=TICKETS, rewriter=teacher, **options):
+    def answer(messages):
+        return rewriter(messages[0]["content"]) if "<prompt>" in messages[0]["content"] else "OK"
+
+    usual = {"prompt": START, "budget": "500-calls", "concurrency": 1, "out": tmp_path}
+    usual |= {"program": lambda prompt, row: route(prompt, row["text"]), "rewriter": "fake"}
+    with fake_server(answer) as server:
+        return promptshear.optimize(rows, rewriter_url=server.url, **usual | options)
+
+
+@pytest.mark.parametrize(("wrong", "right"), [(2, 5), (-3, 0), (-1, 1)])
+def test_rules_are_learnt_on_any_scale(tmp_path, wrong, right):
+    rows = [row for row in TICKETS if row["label"] != "account"]
+    result = in_a_program(
+        tmp_path, rows, metric=lambda output, row: right if output == row["label"] else wrong
+    )
+    assert ({rule.text for rule in result.rules}, result.failures) == ({REFUND, PARCEL}, None)
+
+
+@pytest.mark.parametrize(
+    ("rule", "options", "note"),
+    [
+        ("Send 100% of refunds on.", {"prompt": "Route %s"}, "holding a placeholder"),
+        (REFUND, {"max_length": 4}, "over the length limit"),
+        ("Send refund tickets to Billing.", {}, "name it as the label"),
+    ],
+)
+def test_the_notes_give_the_true_reason_for_skipping_a_rule(tmp_path, rule, options, note):
+    rows = [{"text": row["text"], "team": row["label"].title()} for row in TICKETS]
+    options = options | {"metric": lambda output, row: output.title() == row["team"]}
+    result = in_a_program(tmp_path, rows, lambda _: reply(rule), **options)
+    assert note in " ".join(result.notes)
 
 
 def test_a_request_is_cut_to_the_rewriters_context():

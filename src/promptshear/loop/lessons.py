@@ -7,7 +7,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.results.lessons import AddedRule, FailureGroup
 from promptshear.results.result import Result
 from promptshear.search.method import Effect, Method
-from promptshear.search.rewriting.failures import failing, failure_groups
+from promptshear.search.rewriting.failures import failing, failure_groups, full_score
 from promptshear.storage.spec import RowSplit
 
 
@@ -48,13 +48,14 @@ def lessons(method: Method, best: Prompt, rows: RowSplit, refused: Collection[in
         return Lessons(rules, None)
     scored = method.scored_rows()
     kept = [index for index in range(len(outcomes)) if scored[index] not in refused]
-    if not kept or not (groups := failure_groups(outcomes[kept])):
+    full = full_score(method.search_outcomes(method.problem.start) or outcomes)
+    if not kept or not (groups := failure_groups(outcomes[kept], full)):
         return Lessons(rules, None)
     largest = next((group for group in groups if group.fault), groups[0])
     failures = FailureGroup(
         feedback=largest.fault,
         rows=numbers([scored[kept[place]] for place in largest.places]),
-        failures=len(failing(outcomes[kept])),
+        failures=len(failing(outcomes[kept], full)),
         scored=len(kept),
     )
     return Lessons(rules, failures)

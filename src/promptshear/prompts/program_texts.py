@@ -28,6 +28,11 @@ _PLACEHOLDER = re.compile(
     re.DOTALL,
 )
 
+# What opens or closes a block of Jinja or Mustache.
+_BLOCK_TAG = re.compile(
+    r"\{%[-+]?\s*(end)?(?:for|if|macro|block|with|filter|call|raw)\b|\{\{~?\s*(?:[#^]|(/))"
+)
+
 
 def as_prompt(texts: object) -> Prompt:
     named: Mapping[str, Any] = texts if isinstance(texts, Mapping) else {"": texts}
@@ -78,6 +83,16 @@ def before_row(prompt: Prompt) -> list[Part]:
         if part.kind == "frozen" and '"' not in part.text and _PLACEHOLDER.fullmatch(part.text):
             return split_query(Prompt((*parts[:place], Part(part.text, "slot"))))[0]
     return parts
+
+
+def blocks(text: str) -> Iterator[tuple[int, int]]:
+    """The loops and conditions in a template, up to their closing tags."""
+    opened = []
+    for tag in _BLOCK_TAG.finditer(text):
+        if not any(tag.groups()):
+            opened.append(tag.start())
+        elif opened:
+            yield opened.pop(), tag.end()
 
 
 def _fills_alike(new: str, old: str) -> bool:

@@ -1,5 +1,6 @@
 """Learn the rules that a prompt lacks from its failures, then cut those that earn no place."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -18,7 +19,13 @@ from promptshear.search.method import Effect
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Announce, BudgetSpent, CheckBudget, Rewrite, Score, Steps
 from promptshear.search.rewriting import rule_request
-from promptshear.search.rewriting.failures import Likeness, failing, failure_groups, feedback_at
+from promptshear.search.rewriting.failures import (
+    Likeness,
+    failing,
+    failure_groups,
+    feedback_at,
+    full_score,
+)
 from promptshear.search.rewriting.reply_log import ReplyLog
 from promptshear.search.rewriting.rule_request import Question, RuleCheck, ShownRow
 
@@ -88,7 +95,15 @@ class Learner:
 
     def notes(self) -> list[str]:
         overflow = "Some failures were not shown to the rewriter, because its context is too short."
-        return [self.log.summary()] * bool(self.log) + [overflow] * self._has_overflowed
+        notes = [self.log.summary()] * bool(self.log) + [overflow] * self._has_overflowed
+        problem = self._problem
+        is_unlabelled = problem.task.answer(problem.table[problem.rows[0]]) is None
+        if is_unlabelled and self.log.count("holding a name or id from a row"):
+            notes.append(
+                "A rule may not name what a row's inputs name. If a column holds the right "
+                "answers, name it as the label."
+            )
+        return notes
 
     def _gather(self, parent: Prompt) -> Steps[list[Winner]]:
         """The edits that won their races, best first."""
@@ -144,9 +159,13 @@ class Learner:
             for place, row in enumerate(rows)
         ]
         texts = [f"{self._text(case.row)} {case.feedback}" for case in cases]
-        likeness, right = Likeness(texts), sorted({*range(len(rows))} - {*failing(outcomes)})
+        full = full_score(self._board.start)
+        if 1 < outcomes.values.max() <= self._board.start.values.min():
+            full = math.inf  # Every row has the same score, on a scale whose top is unknown.
+        likeness = Likeness(texts)
+        right = sorted({*range(len(rows))} - {*failing(outcomes, full)})
         groups = {}
-        for fault, places in failure_groups(outcomes):
+        for fault, places in failure_groups(outcomes, full):
             own = {rows[place] for place in places}
             fixed = {row for won in winners if {*won.group} <= own for row in won.effect.fixed}
             groups[fault] = [place for place in places if rows[place] not in fixed]
@@ -192,9 +211,18 @@ class Learner:
         is_held = bool(proposal.new) and proposal.new in parent.text
         edits = [edit for edit in allowed if (parent, edit) not in self._tried and not is_held]
         self._tried.update((parent, edit) for edit in edits)
-        refusal = "too long for the model" if proposal.new else "removing no sentence that may go"
-        self.log.add("new" if edits else "repeated" if allowed else refusal, reply)
+        fate = "new" if edits else "repeated" if allowed else self._obstacle(parent, proposal.new)
+        self.log.add(fate, reply)
         return edits
+
+    def _obstacle(self, parent: Prompt, rule: str) -> str:
+        """Why no reading of a reply is allowed."""
+        if not rule:
+            return "removing no sentence that may go"
+        problem, child = self._problem, RuleEdit("", rule).applied(parent)
+        if not problem.task.layout.reads_back(child, problem.columns):
+            return "holding a placeholder or special token"
+        return "over the length limit" if problem.too_long(child) else "too long for the model"
 
     def _race(self, parent: Prompt, edit: RuleEdit, group: Sequence[int]) -> Steps[Effect | None]:
         """On the failures shown, then on more of their group and on rows that it might break."""

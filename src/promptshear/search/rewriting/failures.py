@@ -17,8 +17,14 @@ class Group(NamedTuple):
     places: list[int]  # In the outcomes.
 
 
-def failing(outcomes: Outcomes) -> list[int]:
-    top = max(1.0, outcomes.values.max())
+def full_score(start: Outcomes) -> float:
+    """1, or 0 for a metric that only takes points away."""
+    return 0.0 if start.values.min() < 0 and start.values.max() <= 0 else 1.0
+
+
+def failing(outcomes: Outcomes, full: float) -> list[int]:
+    """Below the `full` score or, on a scale that goes higher, below the best row."""
+    top = max(full, outcomes.values.max())
     return [place for place, value in enumerate(outcomes.values) if value < top - 1e-9]
 
 
@@ -26,10 +32,10 @@ def feedback_at(outcomes: Outcomes, place: int) -> str:
     return "" if outcomes.feedback is None else str(outcomes.feedback[place])
 
 
-def failure_groups(outcomes: Outcomes) -> list[Group]:
+def failure_groups(outcomes: Outcomes, full: float = 1.0) -> list[Group]:
     """Largest first: by the right class or else by each line of feedback, less what it quotes."""
     found: dict[object, dict[int, str]] = defaultdict(dict)
-    failures = failing(outcomes)
+    failures = failing(outcomes, full)
     for place in failures:
         feedback = feedback_at(outcomes, place)
         if outcomes.truth is not None:

@@ -11,6 +11,7 @@ from promptshear.search.rewriting.meta_prompt import Parent, shown
 
 Flaw = Literal[
     "cut off",
+    "empty or refused",
     "not in the format",
     "copied from the request",
     "holding a name or id from a row",
@@ -52,14 +53,11 @@ def read(reply: Reply, stopped_at_brace: bool) -> Rewriting | Flaw:
     return Rewriting(text, " ".join(pair[1].split())) if _words(text) else "not in the format"
 
 
-def flaw(problem: Problem, text: str, parents: Sequence[Parent], request: str) -> Flaw | None:
-    words, old = _words(text), " ".join(passage for passage, _ in parents)
-    is_text = not re.search("[{}]", text) and Prompt((Part(text),)).reads_back(problem.columns)
-    if not (is_text and problem.model.is_plain(text)) or text in problem.columns:
-        return "holding a placeholder or special token"
-    labels = {word for label in problem.task.labels for word in _words(label)}
-    if set(words) <= labels | {"class", "label", "answer"}:
-        return "a bare label"
+def passage_flaw(
+    problem: Problem, text: str, parents: Sequence[Parent], request: str
+) -> Flaw | None:
+    """A passage's request shows scores and asks for braces, which invite a score or JSON."""
+    old = " ".join(passage for passage, _ in parents)
     scores = [shown(score) for _, score in parents if score is not None]
     if any(score in text and score not in old for score in scores) or (
         _SCORE.search(text) and not _SCORE.search(old)
@@ -67,6 +65,18 @@ def flaw(problem: Problem, text: str, parents: Sequence[Parent], request: str) -
         return "holding a score"
     if re.search(r"\n\s*\n", text) or re.search(r'"\s*:\s*["\d\[]', text):
         return "not in the format"
+    return flaw(problem, text, old, request)
+
+
+def flaw(problem: Problem, text: str, old: str, request: str) -> Flaw | None:
+    """Of any new text. It may repeat the `old` text, but nothing else of the request."""
+    words = _words(text)
+    is_text = not re.search("[{}]", text) and Prompt((Part(text),)).reads_back(problem.columns)
+    if not (is_text and problem.model.is_plain(text)) or text in problem.columns:
+        return "holding a placeholder or special token"
+    labels = {word for label in problem.task.labels for word in _words(label)}
+    if set(words) <= labels | {"class", "label", "answer"}:
+        return "a bare label"
     # Naming the classes is no copying, though the request names them too.
     size = min(len(words), _SHARED_WORDS)
     runs = [words[at : at + size] for at in range(len(words) - size + 1)]

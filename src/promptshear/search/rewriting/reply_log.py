@@ -25,6 +25,9 @@ class ReplyLog:
         if fate not in _USABLE:
             self._last_bad = reply.text
 
+    def count(self, fate: str) -> int:
+        return self._fates.count(fate)
+
     @property
     def is_failing(self) -> bool:
         bad = sum(fate not in _USABLE for fate in self._fates[-self._recent :])

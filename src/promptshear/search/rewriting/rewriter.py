@@ -114,7 +114,8 @@ class Rewriter:
         found = replies.read(reply, stopped_at_brace=not self._settings.reason_first)
         if isinstance(found, str):
             return found
-        if flaw := replies.flaw(self._problem, found.text, _passages_at(place, order), message):
+        parents = _passages_at(place, order)
+        if flaw := replies.passage_flaw(self._problem, found.text, parents, message):
             return flaw
         if self._copies_details(found.text, order):
             return "holding a name or id from a row"

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,6 +45,8 @@ _MOST_CHARACTERS = (1000, 300, 100)  # Of each cell shown.
 _BYTES_PER_TOKEN = 3
 _LEAST_WORDS, _MOST_WORDS = 3, 60
 _LEAST_TERM_ROWS = 3
+_ABBREVIATION = re.compile(r"[A-Z]{2,4}|[A-Z]\d|\d{1,3}[A-Za-z]")
+_LEAST_ABBREVIATION_ROWS = 5
 _OPENERS = "always answer any do for never please set treat use when"  # No names, though capitals.
 
 
@@ -91,6 +93,8 @@ def _message(problem: Problem, question: Question, most: int) -> str:
 def read(reply: Reply) -> Proposal | replies.Flaw:
     """Models dress the lines up in Markdown or JSON, and go on after them."""
     text = without_reasoning(reply.text).strip()
+    if reply.finished and not text:
+        return "empty or refused"
     before, *pieces = _FIELD.split(text)
     names = [name[:3].lower() for name in pieces[::2]]
     if not names and text.startswith("{"):
@@ -121,11 +125,13 @@ class RuleCheck:
         cells += [part.text for part in prompt.parts if part.row in prompt.demonstrations]
         feedback = [case.feedback for case in cases]
         # A rule may repeat what the feedback says, but not a row.
-        inherited = [(text, None) for text in (self._own_text, *feedback)]
+        inherited = " ".join([self._own_text, *feedback])
         if flaw := replies.flaw(problem, rule, inherited, "\n".join([*cells, _ASKING])):
             return flaw
         shown = [*cells, *feedback, *(case.output for case in cases)]
-        if copied_details(rule, shown, self._terms, self._ordinary_words):
+        taught = self._common((case.row, case.feedback) for case in question.wrong)
+        details = copied_details(rule, shown, f"{self._terms} {taught}", self._ordinary_words)
+        if not all(map(self._is_abbreviation, details)):
             return "holding a name or id from a row"
         is_aside = _ABOUT_THE_REQUEST.search(rule) and not _ABOUT_THE_REQUEST.search(self._own_text)
         if is_aside or not _LEAST_WORDS <= word_count(rule) <= _MOST_WORDS:
@@ -144,11 +150,22 @@ class RuleCheck:
     @cached_property
     def _terms(self) -> str:
         """The task's own words, with the codes that several answers use but no input supplies."""
-        task, codes = self._problem.task, Counter[str]()
-        for *inputs, answer in map(self._cells, self._problem.rows):
-            codes.update({*words(answer)} - {*words(" ".join(inputs))})
-        common = [word for word, count in codes.items() if count >= _LEAST_TERM_ROWS]
-        return " ".join([self._own_text, *task.labels, *task.inputs, *common])
+        task = self._problem.task
+        codes = self._common((row, self._cells(row)[-1]) for row in self._problem.rows)
+        return " ".join([self._own_text, *task.labels, *task.inputs, codes])
+
+    def _common(self, texts: Iterable[tuple[int, str]]) -> str:
+        """The words that the texts of several rows use, though their inputs do not."""
+        counts = Counter(word for row, text in texts for word in {*words(text)} - self._inputs(row))
+        return " ".join(word for word, count in counts.items() if count >= _LEAST_TERM_ROWS)
+
+    def _is_abbreviation(self, word: str) -> bool:
+        """A term such as VAT or 401k looks like a name or an id, but many rows share it."""
+        holding = (word.casefold() in self._inputs(row) for row in self._problem.rows)
+        return bool(_ABBREVIATION.fullmatch(word)) and sum(holding) >= _LEAST_ABBREVIATION_ROWS
+
+    def _inputs(self, row: int) -> set[str]:
+        return {*words(" ".join(self._cells(row)[:-1]))}
 
     @cached_property
     def _ordinary_words(self) -> set[str]:

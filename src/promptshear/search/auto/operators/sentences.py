@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from promptshear.prompts import fewshot, label_lists
-from promptshear.prompts.program_texts import before_row
+from promptshear.prompts import fences, fewshot, label_lists
+from promptshear.prompts.program_texts import before_row, blocks
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.auto.edits import Edit
 from promptshear.search.auto.operators.base import Context, Operator
@@ -125,12 +125,23 @@ def _with_hint(prompt: Prompt, hint: str, labels: Sequence[str]) -> Sequence[Par
     return with_sentence(Prompt.of(parts), hint) if hint else parts
 
 
+def _outside_blocks(prompt: Prompt, head: list[Part]) -> list[Part]:
+    """In a fence a sentence reads as data, and a loop or a condition may repeat or skip it."""
+    text, end = prompt.text, len(Prompt(tuple(head)).text)
+    closed = (span for span in fences.spans(text) if not fences.ends_inside(text[slice(*span)]))
+    if not (starts := [start for start, stop in (*closed, *blocks(text)) if start < end < stop]):
+        return head
+    opening = Prompt((*prompt.between(0, min(starts)), Part("", "slot")))
+    return _outside_blocks(prompt, fewshot.split_query(opening)[0])
+
+
 def with_sentence(prompt: Prompt, sentence: str) -> list[Part]:
     """After the instruction that follows the row or, if none does, the one before it."""
     parts = list(prompt.parts)
     if parts and _is_editable(parts[-1]) and re.search(r"\w[.?!]\Z", parts[-1].text):
         return [*parts, Part(f" {sentence}")]
     head = fewshot.split_query(prompt)[0] if prompt.slots else before_row(prompt)
+    head = _outside_blocks(prompt, head)
     first = next((i for i, part in enumerate(head) if part.row is not None), len(head))
     before = Prompt(tuple(head[:first]))
     end = len(re.sub(r"(?:\s|\[\w+\]\n)*\Z", "", before.text))
