@@ -3,7 +3,8 @@ import time
 
 import pytest
 
-from promptshear.models.matching import match_label, without_reasoning
+from promptshear.data.schemas.chat import calls_text
+from promptshear.models.matching import match_label, tool_call_line, without_reasoning
 
 SENTIMENT = ["negative", "positive"]
 LETTERS = ["A", "B", "C", "D"]
@@ -236,3 +237,10 @@ def test_a_reply_that_loops_is_read_quickly(loop):
 def test_text_without_reasoning_is_left_as_it_is():
     assert without_reasoning(" a <b> c\n") == " a <b> c\n"
     assert without_reasoning("<THINK>x</THINK>\n\na<thinking>y") == "a"
+
+
+@pytest.mark.parametrize("arguments", ['{"city":"Zürich"}', {"city": "Zürich"}, "not JSON", None])
+def test_a_logs_tool_call_reads_as_a_models_does(arguments):
+    """Neither module may import the other, since exports copy `matching` alone."""
+    logged = [{"function": {"name": "look_up", "arguments": arguments}}]
+    assert calls_text(logged) == tool_call_line("look_up", arguments)
