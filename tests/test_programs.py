@@ -65,7 +65,8 @@ def test_a_run_gives_a_verdict_a_report_and_an_export(cli):
     assert not set(tested) & {row["text"] for _, row in program.calls[: -len(tested)]}
 
     assert cli("export", "run").out == Path("run/prompt.txt").read_text() == BEST + "\n"
-    assert f"Spent {result.spent.calls} calls" in cli("resume", "run").out
+    summary = cli("resume", "run").out
+    assert f"Spent {result.spent.calls} calls" in summary and "tokens a call" not in summary
     page = Path("run/report.html").read_text()
     assert "Calls spent" in page and not re.search("promptshear (predict|explain|evaluate)", page)
     for command, message in {
@@ -114,6 +115,13 @@ def test_the_report_says_how_to_repeat_it():
     first = run(prompt=START.replace("Rate the review.", "<keep>Rate the review.</keep>"))
     exec(repeat_command(first), {"promptshear": promptshear, "rows": ROWS, **globals()})
     assert findings(promptshear.load("runs/repeat").result) == findings(first)
+
+
+def test_a_report_without_rows_leaves_out_the_feedback():
+    run(metric=lambda output, row: (score(output, row) / 2, "Maria is owed more."))
+    assert "Maria" in Path("run/report.html").read_text()
+    page = promptshear.write_report("run", rows=False).read_text()
+    assert "The largest group is" in page and "Maria" not in page
 
 
 def test_a_rewriter_adds_text_before_the_row():
@@ -263,6 +271,27 @@ def test_rows_that_always_raise_are_set_aside_and_named(concurrency):
     assert result.spent.calls == len(program.calls) <= 300
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "400 for url 'http://127.0.0.1/v1?key=%s&alt=json'",
+        "Bad header {'Authorization': 'Bearer %s'}",
+        "Refused {'x-api-key': '%s'}",
+        "Cannot reach postgres://me:%s@127.0.0.1/docs",
+        "Incorrect: sk-%s.",
+    ],
+)
+def test_a_key_in_an_error_is_never_stored(message):
+    def remote(prompt, row):
+        if row == ROWS[0]:
+            raise RuntimeError(f"No key: 'customer_name'. {message % 'madeup0123456789'}")
+        return answer(prompt, row)
+
+    with pytest.warns(match=r"customer_name.*\[key\]"):
+        assert run(remote).split.refused == 1
+    assert not any(b"madeup" in path.read_bytes() for path in Path("run").iterdir())
+
+
 def test_a_prompt_that_makes_it_raise_cannot_win():
     def fragile(prompt, row):
         if "grumble" not in prompt and row["label"] == "negative":
@@ -337,6 +366,7 @@ def test_a_broken_metric_is_never_a_score(metric, message):
         ({"prompt": {"": "Go."}}, "needs a prompt"),
         ({"prompt": {}}, "is empty"),
         ({"program": None, "model": "gpt2", "prompt": {"a": "Go."}}, "are for a program"),
+        ({"budget": 500}, "with its unit"),
         ({"budget": "2usd"}, "cannot be in usd"),
         ({"budget": "20-calls"}, "at least 38 calls"),
         ({"program": None, "model": "gpt2"}, "cannot be in calls"),

@@ -104,7 +104,8 @@ def _ends(items: list[str], count: int, noun: str) -> list[str]:
 def _table(result: Result) -> Table:
     table = Table(box=None, collapse_padding=True)
     length = f"length in\n{result.model.length_unit}"
-    for header in ("", "score\n(95% interval)", length, "tokens a call\nin + out"):
+    tokens = "" if result.settings.has_program else "tokens a call\nin + out"
+    for header in ("", "score\n(95% interval)", length, tokens):
         table.add_column(header, no_wrap=True)
     table.add_column("against the start")
     for name, entry in result.entries.items():

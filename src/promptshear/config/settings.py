@@ -245,6 +245,12 @@ class Settings(TaskSettings):
     ray_address: str | None = None
     report_rows: bool = True
 
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: Any) -> Any:
+        """So that the budget's own message asks for its unit."""
+        return str(value) if isinstance(value, int | float) else value
+
     @property
     def cluster(self) -> tuple[int, str | None] | None:
         return (self.workers, self.ray_address) if self.workers > 1 or self.ray_address else None

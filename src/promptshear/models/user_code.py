@@ -1,10 +1,17 @@
 """Read what a user's own function returns or raises."""
 
 import math
+import re
 from typing import Any
 
 from promptshear.data.original_rows import value_text
 from promptshear.prompts.units import shorten
+
+# HTTP clients quote the address or a header in their errors, and a run stores and reports those.
+_SECRET = re.compile(
+    r"""(?i)((?:key|token|secret|password|sig(?:nature)?)["']?\s*[=:]\s*["']?|bearer |\b(?=sk-))"""
+    r"(?=[\w.~+/=%-]*\d)[\w.~+/=%-]{12,}|(://[^\s:/@]*:)[^\s/@]+(?=@)"
+)
 
 
 def score_and_feedback(returned: Any) -> tuple[float, str] | None:
@@ -21,4 +28,5 @@ def score_and_feedback(returned: Any) -> tuple[float, str] | None:
 
 
 def described(error: BaseException) -> str:
-    return f"{type(error).__name__} ({shorten(' '.join(value_text(str(error)).split()), 300)})"
+    text = _SECRET.sub(r"\1\2[key]", " ".join(value_text(str(error)).split()))
+    return f"{type(error).__name__} ({shorten(text, 300)})"

@@ -29,10 +29,15 @@ class FailureGroup(BaseModel):
     failures: int  # In all the groups.
     scored: int
 
-    def __str__(self) -> str:
+    @property
+    def without_feedback(self) -> str:
+        """For a report without rows, since feedback may quote them."""
         opening = f"Of {counted(self.scored, 'search row')}, best falls short on {self.failures:,}."
+        return f"{opening} The largest group is {_rows(self.rows)}."
+
+    def __str__(self) -> str:
         shared = f" Their commonest feedback is: {self.feedback}" if self.feedback else ""
-        return f"{opening} The largest group is {_rows(self.rows)}.{shared}"
+        return self.without_feedback + shared
 
 
 def _rows(numbers: list[int]) -> str:
