@@ -1,4 +1,4 @@
-"""A model that cannot share prefixes says so, and pays for what it computes."""
+"""A model that cannot use the fast path says so, and pays for what it computes."""
 
 import pytest
 
@@ -26,4 +26,5 @@ def test_the_plain_path_is_named_and_priced_also_after_a_stop(tmp_path):
     embeddings = model.network.model.get_input_embeddings()
     with embeddings.register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel())):
         _, usage = deliver(model, [Query(chat(*c), ScoreLabels(("a", "b"))) for c in pairs()])
-    assert usage.tokens == sum(computed)
+    assert model.info.shares_stems
+    assert usage.tokens <= sum(computed) <= 1.25 * usage.tokens  # Padding is not charged.

@@ -224,12 +224,13 @@ class ModelInfo:
     width: int = 0  # Of a hidden state.
     tokens_per_minute: int | None = None  # From the model's size, not a clock: it must reproduce.
     tools: Sequence[dict[str, Any]] = ()  # A local model's. A server's are request options.
-    fast_length: int | None = None  # Longer inputs share no prefix.
+    fast_length: int | None = None  # Longer inputs take the plain path.
+    shares_stems: bool = False  # The plain path reads a long shared prefix once.
 
     @property
     def shares_prefixes(self) -> bool:
         """False where every row pays for the whole prompt."""
-        return not (self.billed or self.masked or self.fast_length == 0)
+        return not (self.billed or self.masked) and (self.fast_length != 0 or self.shares_stems)
 
 
 class Model(Protocol):

@@ -1,4 +1,4 @@
-"""Find out, before the search is sized, whether a local model can share prefixes."""
+"""Find out, before the search is sized, how far a local model can share prefixes."""
 
 from dataclasses import replace
 from typing import Protocol, runtime_checkable
@@ -14,18 +14,22 @@ class _Local(Protocol):
 
     def find_fast_length(self) -> int | None: ...
 
+    def find_shares_stems(self) -> bool: ...
+
 
 def with_fast_length(job: Job, callback: Callback) -> Job:
     """Loads the weights. The finding is stored, so that a resumed run has the same prices."""
     model = job.target.search
     if not isinstance(model, _Local) or (length := model.find_fast_length()) is None:
         return job
-    model.info = replace(model.info, fast_length=length)
+    shares = model.find_shares_stems()
+    model.info = replace(model.info, fast_length=length, shares_stems=shares)
     inputs = f"inputs of over {length:,} tokens" if length else "any input"
+    cost = "only long prefixes are shared" if shares else "every row costs its whole prompt"
     note = (
-        f"{model.info.name} cannot use the fast path on {inputs}. There, every row costs its "
-        "whole prompt, so a budget tries fewer prompts."
+        f"{model.info.name} cannot use the fast path on {inputs}. There, {cost}, so a budget "
+        "tries fewer prompts."
     )
     callback.note(note)
-    found = {"fast_length": length, "notes": [*job.spec.notes, note]}
+    found = {"fast_length": length, "shares_stems": shares, "notes": [*job.spec.notes, note]}
     return Job(job.spec.model_copy(update=found), job.backends)

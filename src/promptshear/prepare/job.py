@@ -45,7 +45,9 @@ class Job:
                 )
         if spec.fast_length is not None:
             model: Any = backends["target"].search
-            model.info = replace(model.info, fast_length=spec.fast_length)
+            model.info = replace(
+                model.info, fast_length=spec.fast_length, shares_stems=spec.shares_stems
+            )
         return cls(spec, backends)
 
     @property

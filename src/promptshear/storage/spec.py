@@ -107,6 +107,7 @@ class Spec(BaseModel):
     precisions: tuple[Precision | None, Precision | None]  # For the search, and for final figures.
     identities: dict[str, str] = {}  # By role. These three are known once the models are probed.
     fast_length: int | None = None  # Of a local target, where it has a limit.
+    shares_stems: bool = False  # Past that limit.
     dialects: dict[str, Dialect] = {}
     probing: Usage = Usage()
     warm_start: WarmStart | None = None

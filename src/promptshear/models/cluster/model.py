@@ -27,7 +27,11 @@ class ClusterModel(LocalModel):
         self._pool = pool
 
     def find_fast_length(self) -> int | None:
-        return self._pool.find_fast_length(self.info)
+        lengths = self._pool.ask_each("find_fast_length", self.info)
+        return min((length for length in lengths if length is not None), default=None)
+
+    def find_shares_stems(self) -> bool:
+        return all(self._pool.ask_each("find_shares_stems", self.info))
 
     def prepare(self, queries: Sequence[Query]) -> LocalBatch:
         counts: list[TokenCount] = []

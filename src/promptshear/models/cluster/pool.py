@@ -42,11 +42,11 @@ class Pool:
             raise
         return actors
 
-    def find_fast_length(self, info: ModelInfo) -> int | None:
+    def ask_each(self, method: str, info: ModelInfo) -> list[Any]:
         while True:
-            calls = [actor.find_fast_length.remote(info) for actor in self._living()]
+            calls = [getattr(actor, method).remote(info) for actor in self._living()]
             if found := dict(self._results(calls)):
-                return min((n for n in found.values() if n is not None), default=None)
+                return list(found.values())
 
     def answer(
         self, info: ModelInfo, queries: Sequence[Query]
@@ -54,7 +54,9 @@ class Pool:
         values: dict[int, Value] = {}
         counts: dict[int, TokenCount] = {}
         while left := [place for place in range(len(queries)) if place not in values]:
-            cut = shard([queries[place] for place in left], len(self._living()), not info.masked)
+            cut = shard(
+                [queries[place] for place in left], len(self._living()), info.shares_prefixes
+            )
             shards = [[left[index] for index in own] for own in cut]
             calls = [
                 actor.answer.remote(info, [queries[p] for p in places])

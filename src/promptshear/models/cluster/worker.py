@@ -27,6 +27,9 @@ class Worker:
     def find_fast_length(self, info: ModelInfo) -> int | None:
         return self._opened(info).find_fast_length()
 
+    def find_shares_stems(self, info: ModelInfo) -> bool:
+        return self._opened(info).find_shares_stems()
+
     def _opened(self, info: ModelInfo) -> LocalModel:
         if self._model is None or self._model.info.identity != info.identity:
             precision = cast(Precision, info.precision)

@@ -32,11 +32,11 @@ from promptshear.models.local.decoding.batches import decode
 from promptshear.models.local.decoding.label_scores import LabelWatch
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.encoding import Encoder
-from promptshear.models.local.engine.capacity import computed_tokens
 from promptshear.models.local.engine.checks import load_network
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, merge
+from promptshear.models.local.engine.stems import plan_stems
 from promptshear.models.local.loading import Checkpoint, best_device
 from promptshear.models.local.scoring.hidden_states import mean_states
 from promptshear.models.local.scoring.label_tokens import LabelTokenizer
@@ -109,8 +109,14 @@ class LocalModel:
         list(LocalBatch(Usage(), lambda: [np.array(self.network.fast_length)]).run())
         return None if self.network.fast_length == np.inf else int(self.network.fast_length)
 
-    def _price(self, tree: PrefixTree) -> int:
-        return computed_tokens(tree, self.info.fast_length)
+    def find_shares_stems(self) -> bool:
+        return self.network.plain.state_bytes is not None
+
+    def _price(self, tree: PrefixTree, ends: Ints | None = None) -> int:
+        """The tokens computed for sequences that end at these nodes, by default the leaves."""
+        if self.info.fast_length is None or tree.longest <= self.info.fast_length:
+            return len(tree)
+        return plan_stems(tree, tree.leaves if ends is None else ends, self.info.shares_stems)[1]
 
     def release(self) -> None:
         """Free the weights; they load again if needed."""
@@ -178,7 +184,7 @@ class LocalModel:
 
     def _prepare_decoding(self, chats: Sequence[Chat], questions: Sequence[Complete]) -> LocalBatch:
         contexts = self.encoder.encode(chats, [question.prefill for question in questions])
-        tree = merge(contexts)[0]
+        tree, paths, _ = merge(contexts)
         self._check_fits(chats, contexts, tree.longest + 1)
         groups: dict[tuple[Span, ...], int] = {}
         sequences, rows = [], []
@@ -207,7 +213,7 @@ class LocalModel:
 
         most = sum(sequence.limit for sequence in sequences)
         return LocalBatch(
-            Usage(self._price(tree) + most, most),
+            Usage(self._price(tree, np.array([path[-1] for path in paths])) + most, most),
             compute,
             lambda: [TokenCount(len(own.context), len(own.written)) for own in sequences],
             likely_output=sum(

@@ -6,13 +6,11 @@ from itertools import groupby, islice
 
 import numpy as np
 import torch
-from torch import Tensor
-from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from promptshear.models.local.decoding.kv_cache import GROWTH, KVCache
+from promptshear.models.local.decoding.plain import decode_plainly
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.decoding.speculation import speculate
-from promptshear.models.local.engine.head import read_positions
 from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import merge, shared_length
 from promptshear.models.local.engine.threads import in_threads, thread_count
@@ -22,13 +20,10 @@ _LEAST_SEQUENCES_PER_THREAD = 64  # Below this, reading the weights costs more t
 
 def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState]) -> None:
     """Give every sequence its reply."""
-    fast = []
-    for sequence in sequences:
-        if 1 < len(sequence.context) <= network.fast_length - sequence.limit:
-            fast.append(sequence)
-        else:
-            _decode_plainly(network, sampler, sequence)
-    if not fast:
+    plain = [s for s in sequences if not 1 < len(s.context) <= network.fast_length - s.limit]
+    if plain:
+        decode_plainly(network, sampler, plain)
+    if not (fast := [sequence for sequence in sequences if not sequence.reply]):
         return
     threads = thread_count(network.device)
     batch_threads = threads if len(fast) >= threads * _LEAST_SEQUENCES_PER_THREAD else 1
@@ -95,26 +90,3 @@ def _decode_batch(
         kv_cache.begin(np.array(places), depths)
         logits = network.forward(kv_cache, tokens, depths, np.arange(len(running)))
         sampler.extend(running, logits.cpu().numpy())
-
-
-@torch.inference_mode()
-def _decode_plainly(network: Network, sampler: Sampler, sequence: SequenceState) -> None:
-    """Through the model's own `generate`, which knows its kind of cache."""
-
-    def impose_choice(_ids: Tensor, logits: Tensor) -> Tensor:
-        sampler.extend([sequence], logits.cpu().numpy())
-        logits[0, sequence.written[-1]] = torch.inf
-        return logits
-
-    if network.head:
-        network.head.choose(None, rough=network.dtype != torch.float32)
-    network.use_attention()
-    read_positions.set(network.tensor(np.array([-1])))
-    ids = network.tensor(sequence.context[None])
-    network.model.generate(
-        ids,
-        attention_mask=torch.ones_like(ids),
-        max_new_tokens=sequence.limit,
-        logits_processor=LogitsProcessorList([impose_choice]),
-        stopping_criteria=StoppingCriteriaList([lambda *_, **__: sequence.reply is not None]),
-    )

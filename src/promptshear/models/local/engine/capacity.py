@@ -3,11 +3,9 @@
 import re
 from dataclasses import astuple, dataclass
 
-import numpy as np
 import torch
 
 from promptshear.errors import RunStoppedError
-from promptshear.models.local.engine.prefix_tree import PrefixTree
 
 _CPU_TOKENS = 384  # What stays in a core's cache.
 _OTHER_TOKENS = 2048
@@ -63,10 +61,3 @@ def raise_unless_out_of_memory(error: Exception) -> None:
         f"The GPU failed: {str(error).splitlines()[0]}. Try again in a new process. If it "
         "recurs, check the driver, or try --dtype float32."
     ) from error
-
-
-def computed_tokens(tree: PrefixTree, fast_length: int | None) -> int:
-    """The plain path shares nothing: it runs each path from a root to a leaf in full."""
-    if fast_length is None or tree.longest <= fast_length:
-        return len(tree)
-    return int((tree.depths[tree.ends == np.arange(1, len(tree) + 1)] + 1).sum())

@@ -10,6 +10,7 @@ from transformers import GenerationConfig
 from promptshear.models.local.engine.kernels import keep_freed_memory
 from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.patching import adapt
+from promptshear.models.local.engine.plain import State, bytes_in
 from promptshear.models.local.engine.prefix_tree import Ints, lay_side_by_side, merge
 from promptshear.models.local.loading import Checkpoint
 
@@ -37,6 +38,8 @@ def load_network(checkpoint: Checkpoint, dtype: torch.dtype, device: torch.devic
         network.model.generation_config = GenerationConfig()
         ends = {checkpoint.tokenizer.eos_token_id, *(saved if isinstance(saved, list) else [saved])}
         network.end_tokens = ends - {None}
+        if network.fast_length < np.inf and not _stretched_after(network):
+            network.plain.state_bytes = _state_bytes(network, samples, expected)
         if network.fast_length:
             layers = network.keys(merge([samples[0][:1]])[0])
             network.bytes_per_token = sum(tensor.nbytes for layer in layers for tensor in layer)
@@ -85,10 +88,39 @@ def _isolates(network: Network, samples: list[Ints]) -> bool:
 def _matches(network: Network, samples: list[Ints], expected: Tensor) -> bool:
     tree, paths = lay_side_by_side(samples) if network.masked else merge(samples)[:2]
     wanted = np.concatenate([path[-2:] for path in paths])
-    reads = np.sort(wanted)
-    columns = np.arange(min(network.vocabulary, 2000))
-    logits = torch.cat([part for _, part in network.logits(tree, reads, columns)])
-    pair = logits[np.searchsorted(reads, wanted)], expected[:, : len(columns)]
+    found = {
+        node: own
+        for nodes, logits in network.logits(tree, np.sort(wanted), _columns(network))
+        for node, own in zip(nodes, logits, strict=True)
+    }
+    return _is_close(network, torch.stack([found[node] for node in wanted]), expected)
+
+
+def _state_bytes(network: Network, samples: list[Ints], expected: Tensor) -> tuple[int, int] | None:
+    """None unless copies of the model's cache go on as it would, by many tokens and by one."""
+    plain, ids, columns = network.plain, samples[0][None], _columns(network)
+    if network.head:
+        network.head.choose(network.tensor(columns))
+    with contextlib.suppress(Exception):
+        # Straight after the stem, a state that was lost shows the most.
+        _, stem = plain.forward(ids[:, :-2], np.arange(0), State(), columns)
+        rows = np.stack([samples[1][-3:], np.append(ids[0, -2:], 0)])
+        together, _ = plain.forward(rows, np.array([3, 4]), plain.copied(stem, 2), columns)
+        first, state = plain.forward(rows[:, :1], np.array([1]), plain.copied(stem, 2), columns)
+        last, state = plain.forward(ids[:, -1:], np.array([0]), plain.kept(state, [1]), columns)
+        if all(
+            _is_close(network, own, expected[:2]) for own in (together, torch.cat([first, last]))
+        ):
+            return bytes_in(stem), (bytes_in(state) - bytes_in(stem)) // 2
+    return None
+
+
+def _columns(network: Network) -> Ints:
+    return np.arange(min(network.vocabulary, 2000))
+
+
+def _is_close(network: Network, found: Tensor, expected: Tensor) -> bool:
+    pair = found, expected[:, : found.shape[1]]
     found, expected = (own - own.mean(-1, keepdim=True) for own in pair)
     return bool((found - expected).norm() <= _TOLERANCE[network.dtype] * expected.norm())
 
@@ -101,7 +133,11 @@ def _longest_checked(network: Network) -> float:
     limits = [
         n // 2 if network.masked else n for n in limits if isinstance(n, int) and n not in honoured
     ]
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        limits.append(rope.get("original_max_position_embeddings", 0))
-    return min((limit for limit in limits if limit), default=np.inf)
+    return min((limit for limit in [*limits, _stretched_after(network)] if limit), default=np.inf)
+
+
+def _stretched_after(network: Network) -> int:
+    """The length past which RoPE changes for every token, so that no prefix can be kept."""
+    rope = getattr(network.model.config.get_text_config(), "rope_parameters", None) or {}
+    is_stretched = rope.get("rope_type") == "longrope"
+    return rope.get("original_max_position_embeddings", 0) if is_stretched else 0

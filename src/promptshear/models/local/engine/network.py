@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from promptshear.models.local.engine import attention
 from promptshear.models.local.engine.capacity import Capacity
 from promptshear.models.local.engine.chunks import SequenceChunk, TreeChunk
 from promptshear.models.local.engine.head import Head, read_positions
+from promptshear.models.local.engine.plain import PlainPath
 from promptshear.models.local.engine.prefix_cache import PrefixCache
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree
 from promptshear.models.local.engine.threads import in_threads, thread_count
@@ -42,6 +44,8 @@ class Network:
         self.windows: list[int | None] = []  # Each layer's, in the last fast pass.
         self._stock_attention = model.config._attn_implementation
         self._cache: PrefixCache | None = None
+        # A cycle would keep the weights in memory after the network is dropped.
+        self.plain = PlainPath(weakref.proxy(self))
 
     def logits(
         self,
@@ -50,12 +54,12 @@ class Network:
         columns: Ints | None,
         threads: int | None = None,
     ) -> Iterator[tuple[Ints, Tensor]]:
-        """Yield the sorted `reads`, a few at a time, with their float32 logits."""
+        """Yield some of the sorted `reads` after each pass, in order, with their float32 logits."""
         if self.head:
             rough = self.dtype != torch.float32
             self.head.choose(None if columns is None else self.tensor(columns), rough=rough)
         if tree.longest > self.fast_length:
-            yield from self._plain(tree, reads, columns)
+            yield from self.plain.logits(tree, reads, columns)
             return
         width = self.vocabulary if columns is None else len(columns)
         most_reads = max(1, self.capacity.logits // width)
@@ -187,23 +191,3 @@ class Network:
         if not self.masked:
             options["use_cache"] = False
         return self.model(input_ids=self.tensor(ids), **options).logits.float()
-
-    def _plain(
-        self, tree: PrefixTree, reads: Ints, columns: Ints | None
-    ) -> Iterator[tuple[Ints, Tensor]]:
-        """One stock forward pass for each path from a root to a leaf."""
-        self.use_attention()
-        path, start = np.empty(0, np.int64), 0
-        for leaf in np.flatnonzero(tree.ends == np.arange(1, len(tree) + 1)):
-            path = np.concatenate([tree.ancestors(start, path), np.arange(start, leaf + 1)])
-            own = reads[np.searchsorted(reads, start) : np.searchsorted(reads, leaf + 1)]
-            start = int(leaf) + 1
-            if not len(own):
-                continue
-            positions = self.tensor(tree.depths[own])
-            read_positions.set(positions)
-            with torch.inference_mode():
-                logits = self.run(tree.tokens[path][None])[0]
-                if not self.head:
-                    logits = logits[positions][:, slice(None) if columns is None else columns]
-            yield own, logits

@@ -24,6 +24,10 @@ class PrefixTree:
     def longest(self) -> int:
         return int(self.depths.max(initial=-1)) + 1
 
+    @property
+    def leaves(self) -> Ints:
+        return np.flatnonzero(self.ends == np.arange(1, len(self) + 1))
+
     def pieces(self, most: int) -> Iterator[tuple["PrefixTree", Ints, int]]:
         """Runs of nodes, each with the path above it, in trees of at most `most` nodes.
 
@@ -41,6 +45,10 @@ class PrefixTree:
         """The path from a root to just above `node`, looked for `among` earlier nodes."""
         among = np.arange(node) if among is None else among
         return among[self.ends[among] > node]
+
+    def path(self, node: int, above: int = -1) -> Ints:
+        """From just below one of its ancestors, down to and with `node`."""
+        return self.ancestors(node, np.arange(above + 1, node + 1))
 
 
 def merge(

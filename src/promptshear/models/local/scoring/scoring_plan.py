@@ -38,7 +38,8 @@ class ScoringPlan:
         for reads, logits in network.logits(self.tree, np.unique(nodes), columns):
             if self.needs_normaliser:
                 logits = logits.log_softmax(-1)
-            own = slice(*np.searchsorted(nodes, [reads[0], reads[-1] + 1]))
+            first, stop = np.searchsorted(nodes, [reads[0], reads[-1] + 1])
+            own = first + np.flatnonzero(np.isin(nodes[first:stop], reads))
             picked = logits[np.searchsorted(reads, nodes[own]), targets[own]]
             entries[order[own]] = picked.cpu().numpy()
         totals = np.bincount(self.owners, entries, sum(self.sizes)).astype(np.float32)
