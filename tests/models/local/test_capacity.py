@@ -24,7 +24,7 @@ def failing_when(model, is_too_much):
 @pytest.fixture
 def model(tiny_causal, monkeypatch):
     network = engine(tiny_causal).network
-    monkeypatch.setattr(network, "capacity", network.capacity)
+    monkeypatch.setattr(network, "capacity", Capacity.of(torch.device("cpu"), width=32))
     return engine(tiny_causal)
 
 

@@ -1,6 +1,7 @@
 """No GPU takes part: their memory is scripted, and the CPU stands in for one."""
 
 import json
+import math
 import shutil
 from importlib.util import find_spec
 
@@ -9,6 +10,7 @@ import torch
 
 from promptshear.errors import RunStoppedError, UsageError
 from promptshear.models.local import loading
+from promptshear.models.local.engine.checks import load_network
 from promptshear.models.local.loading import Checkpoint, spread_over_gpus
 from promptshear.models.local.model import LocalModel
 from tests.real_servers import require
@@ -46,7 +48,9 @@ def test_weights_that_fit_no_device_are_not_run_from_disk(tiny_chat, monkeypatch
     require(find_spec("accelerate"), "Install the `local` extra again.")
     options = {"device_map": "sequential", "max_memory": {"cpu": "1GB"}}
     monkeypatch.setattr(loading, "spread_over_gpus", lambda _: options)
-    assert LocalModel(Checkpoint.find(tiny_chat)).find_fast_length() is None
+    # Tokens go where the weights were put, which need not be the device that was asked for.
+    network = load_network(Checkpoint.find(tiny_chat), torch.float32, torch.device("meta"))
+    assert (network.device.type, network.fast_length) == ("cpu", math.inf)
     options["max_memory"] = {"cpu": "10MB"}
     with pytest.raises(RunStoppedError, match="out of memory"):
         LocalModel(Checkpoint.find(tiny_chat)).find_fast_length()

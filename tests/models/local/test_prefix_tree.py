@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from promptshear.models.local.engine import network as network_module
+from promptshear.models.local.engine import sdpa
 from promptshear.models.local.engine.capacity import Capacity
 from promptshear.models.local.engine.prefix_tree import lay_side_by_side, merge
 from promptshear.models.local.engine.sdpa import mix
@@ -61,7 +62,7 @@ def test_chunks_and_threads_change_no_logit(request, monkeypatch, fixture):
         assert np.concatenate(nodes).tolist() == reads.tolist()
         for sequence, path, own in zip(sequences, paths, places, strict=True):
             expected = plain.model(torch.from_numpy(sequence)[None]).logits[0, own][:, COLUMNS]
-            found = torch.cat(parts)[np.searchsorted(reads, path[own])]
+            found = torch.cat(parts).cpu()[np.searchsorted(reads, path[own])]
             torch.testing.assert_close(found, expected, rtol=0, atol=1e-4)
 
 
@@ -79,6 +80,15 @@ def test_bfloat16_attention_survives_extreme_scores(offset):
     torch.testing.assert_close(found.float(), mix(query, key, value, mask, 1.0), rtol=0, atol=0.08)
 
 
+def test_the_gradient_of_a_mask_needs_no_fused_kernel(monkeypatch):
+    query, key, value = torch.randn(3, 1, 2, 5, 8, generator=torch.Generator().manual_seed(0))
+    mask = torch.zeros(1, 1, 5, 5, requires_grad=True)
+    fused = sdpa.scaled_dot_product_attention(query, key, value, mask)
+    monkeypatch.delattr(sdpa, "scaled_dot_product_attention")
+    found = mix(query, key, value, mask, None)
+    torch.testing.assert_close(*(torch.autograd.grad(own.sum(), mask) for own in (found, fused)))
+
+
 @pytest.mark.parametrize("fixture", ["tiny_causal", "tiny_sliding"])
 def test_the_prefix_cache_changes_no_logit_as_it_fills_and_evicts(request, monkeypatch, fixture):
     name = request.getfixturevalue(fixture)
@@ -93,7 +103,7 @@ def test_the_prefix_cache_changes_no_logit_as_it_fills_and_evicts(request, monke
         sequences = [np.append(stem, chance.integers(10, 13, chance.integers(9))) for stem in stems]
         tree, paths, _ = merge(sequences)
         reads = np.unique([path[-1] for path in paths])
-        found = torch.cat([part for _, part in network.logits(tree, reads, COLUMNS)])
+        found = torch.cat([part for _, part in network.logits(tree, reads, COLUMNS)]).cpu()
         for sequence, path in zip(sequences, paths, strict=True):
             expected = plain.model(torch.from_numpy(sequence)[None]).logits[0, -1, COLUMNS]
             own = found[np.searchsorted(reads, path[-1])]

@@ -21,7 +21,9 @@ _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 
 def load_network(checkpoint: Checkpoint, dtype: torch.dtype, device: torch.device) -> Network:
     def loaded(precision: torch.dtype) -> Network:
-        return Network(checkpoint.load(precision, device), checkpoint.masked, dtype, device)
+        model = checkpoint.load(precision, device)
+        # Where the first GPU is full, the weights begin on another.
+        return Network(model, checkpoint.masked, dtype, model.device)
 
     # The head keeps the precision it was saved in, so the model is narrowed after loading.
     network = loaded(torch.float32 if checkpoint.config.dtype in (None, torch.float32) else dtype)

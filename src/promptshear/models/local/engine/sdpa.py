@@ -13,7 +13,9 @@ def mix(
 ) -> Tensor:
     """Returns (all tokens, heads, width). A narrow `mask` is added to the last keys' scores."""
     scale = scale or query.shape[-1] ** -0.5
-    if query.device.type != "cpu" or query.dtype != torch.bfloat16:
+    if mask is not None and mask.requires_grad:
+        way = _by_softmax  # CUDA's fused backward pass fails when only the mask needs a gradient.
+    elif query.device.type != "cpu" or query.dtype != torch.bfloat16:
         way = _fused
     else:
         # Torch's fused kernel does not use oneDNN's bfloat16 products, and is half as fast.
