@@ -18,7 +18,7 @@ from promptshear.errors import UsageError
 from promptshear.inference.asker import Asker
 from promptshear.loop.refusals import Answered, answered, none_answered
 from promptshear.messages import counted
-from promptshear.models.base import Floats, Model, Precision, Query, Value
+from promptshear.models.base import BestLabel, Floats, Model, Precision, Query, Value
 from promptshear.models.server.settings import Dialect
 from promptshear.prepare.backends import Backend
 from promptshear.prepare.probing import sample_chats
@@ -30,8 +30,10 @@ from promptshear.results.notes import empty_replies, refused_note
 from promptshear.results.result import Choice, Evaluation, Result, TaskRecord
 from promptshear.storage.searched_rows import searched_rows
 from promptshear.tasks.base import Outcomes, Role, Task
+from promptshear.tasks.classification.task import Classification
 
 _ROWS_PER_REQUEST = 500
+_MANY_LABEL_TOKENS = 20  # After each label's first. With fewer, probabilities cost little.
 _DIRECT = Asker()
 Item = TypeVar("Item")
 
@@ -88,6 +90,18 @@ class Pipeline:
             )
         task = build_task(result.task, settings, backend.final.info).with_readout(entry.readout)
         return cls(entry.template, task, result.task, _Models(backend.final, settings))
+
+    def for_outputs(self) -> "Pipeline":
+        """The same answers. It gives up probabilities where they would be most of the work."""
+        task, model = self.task, self.models["target"]
+        if (
+            isinstance(task, Classification)
+            and not (task.reply_tokens or task.readout)
+            and BestLabel in model.info.questions
+            and sum(model.length(f" {label}") - 1 for label in task.labels) >= _MANY_LABEL_TOKENS
+        ):
+            return replace(self, task=replace(task, winner_only=True))
+        return self
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
         return self.asker.ask(role, self.models[role], queries)

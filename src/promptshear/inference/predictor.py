@@ -68,7 +68,8 @@ class Predictor:
     ) -> Iterator[Prediction]:
         """In order and in bounded memory. A row that cannot be sent gets an error of its own.
 
-        Where the answer is a reply, `exact` probabilities cost a second pass.
+        Where the answer is a reply, `exact` probabilities cost a second pass. Where many long
+        labels are ranked, there are no others.
         """
         return (prediction for prediction, _ in self._stream(rows, callback or Callback(), exact))
 
@@ -93,7 +94,8 @@ class Predictor:
             yield from self._answer(table, exact)
 
     def _answer(self, table: Table, exact: bool) -> Iterator[_Outcome]:
-        inputs, pipeline = with_inputs(table, self.result.task), self.pipeline
+        inputs = with_inputs(table, self.result.task)
+        pipeline = self.pipeline if exact else self.pipeline.for_outputs()
         blank = blank_rows(inputs, self.result.task.inputs)
         rows = {place: row for place, row in enumerate(inputs.rows) if place not in blank}
         errors = pipeline.unsendable(rows)

@@ -100,7 +100,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A reply that names no class counts as the commonest one, with a warning."""
-        outputs = self._outcomes(self._rows(X)).outputs.tolist()
+        outputs = self._outcomes(self._rows(X), exact=False).outputs.tolist()
         if unreadable := outputs.count(None):
             warnings.warn(
                 f"{counted(unreadable, 'row')} got no readable answer, and so the commonest class.",
@@ -117,7 +117,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
     @available_if(_may_give_probabilities)
     def predict_proba(self, X: Any) -> NDArray[np.floating]:
         rows = self._rows(X)
-        probabilities = self._pipeline.probabilities(rows, self._outcomes(rows))
+        probabilities = self._pipeline.probabilities(rows, self._outcomes(rows, exact=True))
         if probabilities is None:
             raise UsageError("This model gives no probabilities. Use predict.")
         order = [self.result_.task.classes.index(name) for name in self._names]
@@ -140,8 +140,9 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return with_columns(_table(X), self.result_.task.inputs).rows
 
-    def _outcomes(self, rows: list[Row]) -> Outcomes:
-        return Outcomes.joined(list(self._pipeline.batches(rows, scored=False)))
+    def _outcomes(self, rows: list[Row], exact: bool) -> Outcomes:
+        pipeline = self._pipeline if exact else self._pipeline.for_outputs()
+        return Outcomes.joined(list(pipeline.batches(rows, scored=False)))
 
 
 def _table(X: Any) -> Table:

@@ -44,6 +44,11 @@ class ScoreLabels:
 
 
 @dataclass(frozen=True)
+class BestLabel(ScoreLabels):
+    """As `ScoreLabels`, but only the top score is sure to be exact. The others stay below it."""
+
+
+@dataclass(frozen=True)
 class LikelyWords:
     """Answered by the likeliest whole words at the label's position, one to a line, best first."""
 

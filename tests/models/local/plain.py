@@ -1,5 +1,6 @@
 """What stock `transformers` answers, one text at a time, and short ways to ask the engine."""
 
+from contextlib import contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -44,6 +45,14 @@ def ask(model, cases, question):
 
 def probabilities(model, cases, labels):
     return softmax(np.array(ask(model, cases, ScoreLabels(tuple(labels))), float), axis=1)
+
+
+@contextmanager
+def counting(model):
+    """The tokens in each pass."""
+    counts, embeddings = [], model.network.model.get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, ids: counts.append(ids[0].numel())):
+        yield counts
 
 
 class Plain:

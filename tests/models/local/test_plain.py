@@ -1,6 +1,5 @@
 """Models that cannot use the fast path still read a shared prompt once."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,16 @@ from promptshear.models.local.engine.plain import PlainPath, State
 from promptshear.models.local.engine.prefix_tree import merge
 from promptshear.models.local.loading import Checkpoint
 from promptshear.models.local.model import LocalModel
-from tests.models.local.plain import PROMPTS, ROWS, Plain, assert_matches, chat, deliver, pairs
+from tests.models.local.plain import (
+    PROMPTS,
+    ROWS,
+    Plain,
+    assert_matches,
+    chat,
+    counting,
+    deliver,
+    pairs,
+)
 from tests.tiny_models import build_tiny_model
 
 PHRASES = ["very bad", "very good", "fine"]
@@ -37,14 +45,6 @@ KINDS = {
 def load(folder, kind):
     name = build_tiny_model(folder, kind, **KINDS[kind])
     return LocalModel(Checkpoint.find(name), chat_template=False), Plain(name)
-
-
-@contextmanager
-def counting(model):
-    """The tokens in each pass."""
-    counts, embeddings = [], model.network.model.get_input_embeddings()
-    with embeddings.register_forward_pre_hook(lambda _, ids: counts.append(ids[0].numel())):
-        yield counts
 
 
 def assert_same_replies(model, plain, cases):

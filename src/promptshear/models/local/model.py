@@ -13,6 +13,7 @@ import transformers
 from promptshear.errors import ContextOverflowError, UsageError
 from promptshear.models.base import (
     Attribute,
+    BestLabel,
     Chat,
     Complete,
     CompleteLabel,
@@ -38,6 +39,7 @@ from promptshear.models.local.engine.network import Network
 from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree, merge
 from promptshear.models.local.engine.stems import plan_stems
 from promptshear.models.local.loading import Checkpoint, best_device
+from promptshear.models.local.scoring.best_label import best_first
 from promptshear.models.local.scoring.hidden_states import mean_states
 from promptshear.models.local.scoring.label_tokens import LabelTokenizer
 from promptshear.models.local.scoring.saliency import attribute
@@ -86,7 +88,8 @@ class LocalModel:
             length_unit="tokens",
             questions=frozenset(
                 _SCORING if masked else (*_SCORING, Complete, CompleteLabel, ScoreText, MeanState)
-            ),
+            )
+            | frozenset(() if masked else [BestLabel]),
             chat=chat,
             masked=masked,
             takes_system=chat and self.encoder.takes_system(),
@@ -154,6 +157,11 @@ class LocalModel:
                 return self._prepare_likelihood(chats, cast(list[ScoreText], questions))
             case MeanState():
                 return self._prepare_states(cast(list[MeanState], questions))
+            case BestLabel():
+                plan = self._plan(chats, cast(list[BestLabel], questions))
+                return LocalBatch(
+                    Usage(self._price(plan.tree)), lambda: best_first(self.network, plan)
+                )
             case ScoreLabels():
                 plan = self._plan(chats, cast(list[ScoreLabels], questions))
                 counts = [TokenCount(len(path), 0) for path in plan.paths]

@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 
 from promptshear.data.table import Row
 from promptshear.models.base import (
+    BestLabel,
     Complete,
     CompleteLabel,
     Floats,
@@ -43,6 +44,7 @@ class Classification(Task):
     scores_replies: bool = False  # Also ask how near each label came to being the reply.
     readout: Readout | None = None
     words: tuple[str, ...] = ()  # Also scored, to fit a readout on.
+    winner_only: bool = False  # Find the top label, but no probabilities.
 
     @property
     def has_probabilities(self) -> bool:
@@ -130,12 +132,16 @@ class Classification(Task):
             return CompleteLabel(self.reply_tokens, labels=self.labels)
         if self.reply_tokens:
             return Complete(self.reply_tokens)
+        if self.winner_only:
+            return BestLabel(self.labels)
         return ScoreLabels(self.labels, self.readout.vocabulary if self.readout else self.words)
 
     def _read(self, answers: Sequence[Value], truth: Ints) -> Outcomes:
         if self.reply_tokens:
             return self._read_replies(cast(list[Reply], answers), truth)
         scores = np.array(answers)
+        if self.winner_only:
+            return replace(self.from_scores(scores, truth), logprobs=None)
         if self.readout:
             return self.from_scores(self.readout.class_scores(scores), truth)
         outcomes = self.from_scores(scores[:, : len(self.labels)], truth)

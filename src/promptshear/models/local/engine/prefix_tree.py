@@ -38,8 +38,17 @@ class PrefixTree:
             above = self.ancestors(start, nodes)
             stop = min(start + most - len(above), len(self))
             nodes, start = np.concatenate([above, np.arange(start, stop)]), stop
-            ends = np.searchsorted(nodes, self.ends[nodes])
-            yield PrefixTree(self.tokens[nodes], self.depths[nodes], ends), nodes, len(above)
+            yield self._of(nodes), nodes, len(above)
+
+    def leading_to(self, targets: Ints) -> tuple["PrefixTree", Ints]:
+        """The paths to these nodes, and that tree's nodes in this one."""
+        before = np.append(0, np.bincount(targets, minlength=len(self)).cumsum())
+        nodes = np.flatnonzero(before[self.ends] > before[:-1])
+        return self._of(nodes), nodes
+
+    def _of(self, nodes: Ints) -> "PrefixTree":
+        ends = np.searchsorted(nodes, self.ends[nodes])
+        return PrefixTree(self.tokens[nodes], self.depths[nodes], ends)
 
     def ancestors(self, node: int, among: Ints | None = None) -> Ints:
         """The path from a root to just above `node`, looked for `among` earlier nodes."""

@@ -28,22 +28,34 @@ class ScoringPlan:
     copies: Sequence[tuple[Ints, Ints]] = ()
 
     def scores(self, network: Network) -> list[Floats]:
-        order = np.argsort(self.nodes, kind="stable")
-        nodes, targets = self.nodes[order], self.targets[order]
+        return self.totals(self._read(network, self.tree, self.nodes, self.targets))
+
+    def read(self, network: Network, entries: Ints) -> Floats:
+        """The values of some entries, for which only the paths to their nodes are computed."""
+        tree, kept = self.tree.leading_to(self.nodes[entries])
+        nodes = np.searchsorted(kept, self.nodes[entries])
+        return self._read(network, tree, nodes, self.targets[entries])
+
+    def totals(self, entries: Floats) -> list[Floats]:
+        totals = np.bincount(self.owners, entries, sum(self.sizes)).astype(np.float32)
+        return np.split(totals, np.cumsum(self.sizes)[:-1])
+
+    def _read(self, network: Network, tree: PrefixTree, nodes: Ints, targets: Ints) -> Floats:
+        order = np.argsort(nodes, kind="stable")
+        nodes, targets = nodes[order], targets[order]
         columns = None
         if not self.needs_normaliser:
             columns = np.flatnonzero(np.bincount(targets))
             targets = np.searchsorted(columns, targets)
         entries = np.empty(len(nodes))
-        for reads, logits in network.logits(self.tree, np.unique(nodes), columns):
+        for reads, logits in network.logits(tree, np.unique(nodes), columns):
             if self.needs_normaliser:
                 logits = logits.log_softmax(-1)
             first, stop = np.searchsorted(nodes, [reads[0], reads[-1] + 1])
             own = first + np.flatnonzero(np.isin(nodes[first:stop], reads))
             picked = logits[np.searchsorted(reads, nodes[own]), targets[own]]
             entries[order[own]] = picked.cpu().numpy()
-        totals = np.bincount(self.owners, entries, sum(self.sizes)).astype(np.float32)
-        return np.split(totals, np.cumsum(self.sizes)[:-1])
+        return entries
 
 
 def plan_scoring(
