@@ -155,7 +155,8 @@ class PlainPath:
         found, positions = np.unique(nodes, return_index=True)
         reads, positions = found[unread[found]], positions[unread[found]]
         unread[reads] = False
-        return reads, *self.forward(tree.tokens[nodes], positions, state, columns)
+        logits, after = self.forward(tree.tokens[nodes], positions, state, columns)
+        return reads, logits, after
 
 
 def bytes_in(state: State) -> int:
