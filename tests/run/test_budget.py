@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 import promptshear
 from promptshear.config.budget import Budget
 from promptshear.errors import UsageError
-from tests.jobs import on, reviews
+from promptshear.loop import evaluator
+from promptshear.models.local.model import LocalModel
+from tests.jobs import PROMPT, on, reviews
 
 
 @pytest.mark.parametrize(
@@ -34,3 +38,20 @@ def test_a_time_budget_holds(critic_server, tmp_path):
     result = promptshear.optimize(reviews(5), out=tmp_path / "run", **options)
     assert result.spent.candidates > 0
     assert result.spent.seconds < 2.5
+
+
+def test_a_model_that_is_faster_than_planned_spends_its_time(tiny_causal, tmp_path, monkeypatch):
+    clock, checked = SimpleNamespace(now=0.0), evaluator.checked
+
+    def timed(batch):
+        clock.now += batch.limit.tokens / 1000
+        return checked(batch)
+
+    monkeypatch.setattr(LocalModel, "_tokens_per_minute", lambda *_: 60 * 1000 // 3)
+    monkeypatch.setattr(evaluator, "checked", timed)
+    monkeypatch.setattr(evaluator, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    options = {"prompt": PROMPT, "budget": "20s", "answer": "ranked", "set": {"stale_rounds": 999}}
+    options |= {"validation": reviews(40, first=100), "test": reviews(2, first=200)}
+    result = promptshear.optimize(reviews(15), tiny_causal, out=tmp_path / "run", **options)
+    assert 0.85 * 20 < result.spent.seconds <= 20
+    assert result.tuned

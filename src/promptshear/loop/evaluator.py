@@ -40,6 +40,7 @@ class Evaluator:
         self._number = 0
         self._clock = time.monotonic()
         self._rehearsals: dict[str, Rehearsal | None] = {}
+        self._planned_pace = 0.0  # Seconds a token, at which the ceilings were set.
         self._timed: dict[Role, tuple[float, float]] = {}  # Tokens, and the seconds they took.
 
     @cached_property
@@ -53,12 +54,14 @@ class Evaluator:
 
     @property
     def _reach(self) -> float:
-        """The ceiling, lowered so that later stages can run as far over plan as those so far."""
+        """The ceiling, moved so that later stages can run as far off plan as those so far."""
         spent = self.usage
         whole, unplanned = spent.tokens, spent.unplanned_tokens
         excess = unplanned / max(1, whole - unplanned)
         if self.budget.unit == "usd":
             excess = spent.unplanned_usd / max(1e-12, spent.usd - spent.unplanned_usd)
+        if self._planned_pace:  # A model that is faster than planned needs less time kept back.
+            excess += min(0.0, self._seconds_per_token("target") / self._planned_pace - 1)
         return self.ceiling - max(0.0, 1 - self.ceiling) * excess
 
     @property
@@ -85,6 +88,11 @@ class Evaluator:
     def set_pace(self, tokens: float, seconds: float) -> None:
         """In place of the target's steps so far."""
         self._timed["target"] = tokens, seconds
+
+    def follow_pace(self) -> None:
+        """From now on, the time that a ceiling keeps back is worth the tokens that it is now."""
+        if self.budget.unit == "seconds":
+            self._planned_pace = self._seconds_per_token("target")
 
     def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
         """Raises `RefusedError` if a server would not give one of the answers."""

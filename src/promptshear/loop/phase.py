@@ -53,6 +53,7 @@ class Phase:
             self._callback.note(note)
         self._find_pace()
         stages = planner.stages(evaluator.budget, evaluator.allowance(planner.usd_per_token).tokens)
+        evaluator.follow_pace()
         winners = [result.best.template for result in reversed(self._earlier)]
         winners = list(dict.fromkeys([self._warm, *winners])) if self._warm else winners
         method = job.method(winners, stages.validation_rows, stages.growth)
