@@ -24,6 +24,10 @@ class PrefixTree:
     def longest(self) -> int:
         return int(self.depths.max(initial=-1)) + 1
 
+    @property
+    def leaves(self) -> Ints:
+        return np.flatnonzero(self.ends == np.arange(1, len(self) + 1))
+
     def pieces(self, most: int) -> Iterator[tuple["PrefixTree", Ints, int]]:
         """Runs of nodes, each with the path above it, in trees of at most `most` nodes.
 
@@ -34,13 +38,26 @@ class PrefixTree:
             above = self.ancestors(start, nodes)
             stop = min(start + most - len(above), len(self))
             nodes, start = np.concatenate([above, np.arange(start, stop)]), stop
-            ends = np.searchsorted(nodes, self.ends[nodes])
-            yield PrefixTree(self.tokens[nodes], self.depths[nodes], ends), nodes, len(above)
+            yield self._of(nodes), nodes, len(above)
+
+    def leading_to(self, targets: Ints) -> tuple["PrefixTree", Ints]:
+        """The paths to these nodes, and that tree's nodes in this one."""
+        before = np.append(0, np.bincount(targets, minlength=len(self)).cumsum())
+        nodes = np.flatnonzero(before[self.ends] > before[:-1])
+        return self._of(nodes), nodes
+
+    def _of(self, nodes: Ints) -> "PrefixTree":
+        ends = np.searchsorted(nodes, self.ends[nodes])
+        return PrefixTree(self.tokens[nodes], self.depths[nodes], ends)
 
     def ancestors(self, node: int, among: Ints | None = None) -> Ints:
         """The path from a root to just above `node`, looked for `among` earlier nodes."""
         among = np.arange(node) if among is None else among
         return among[self.ends[among] > node]
+
+    def path(self, node: int, above: int = -1) -> Ints:
+        """From just below one of its ancestors, down to and with `node`."""
+        return self.ancestors(node, np.arange(above + 1, node + 1))
 
 
 def merge(
