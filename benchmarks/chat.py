@@ -9,8 +9,11 @@ import sys
 import time
 from statistics import fmean
 
+import torch
+
 import promptshear
 from benchmarks import data
+from benchmarks.arithmetic import matrix_rate
 from benchmarks.runner import RESULTS, print_table, run
 from promptshear.data.demo import demo_rows
 
@@ -26,19 +29,23 @@ def rows(task):
 
 
 def command(name, task, model, *options):
-    """The result and the command's seconds. A run that was cut short resumes, and has no time."""
+    """The result, and the command's seconds with the cores' GFLOP/s before and after it.
+
+    A run that was cut short resumes, and has no time.
+    """
     folder = RESULTS / name / task
     out, timing = folder / "run", folder / "seconds"
     if out.exists():
-        return promptshear.resume(out), float(timing.read_text()) if timing.exists() else None
+        return promptshear.resume(out), timing.read_text() if timing.exists() else ""
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder / "data.jsonl", folder / "test.jsonl"]
     for path, own in zip(files, rows(task), strict=True):
         path.write_text("".join(json.dumps(row) + "\n" for row in own), encoding="utf-8")
     words = ["optimize", files[0], "--test", files[1], "--model", model, "--out", out, *options]
-    began = time.monotonic()
+    before, began = matrix_rate(torch.device("cpu")), time.monotonic()
     subprocess.run([sys.executable, "-m", "promptshear", *words], check=True, stdout=sys.stderr)
-    timing.write_text(str(time.monotonic() - began))
+    seconds, after = time.monotonic() - began, matrix_rate(torch.device("cpu"))
+    timing.write_text(f"{seconds:.0f} ({before / 1e9:.0f}, {after / 1e9:.0f})")
     return command(name, task, model)
 
 
@@ -48,9 +55,9 @@ def table(name, model, *options):
         result, seconds = command(name, task, model, *options)
         scores = [100 * entry.test.score for entry in result.entries.values()]
         tokens = f"{result.start.tokens.input:.0f} → {result.best.tokens.input:.0f}"
-        lines.append([task, *scores, tokens, seconds and round(seconds)])
+        lines.append([task, *scores, tokens, seconds])
     lines.append(["Mean", *(fmean(line[n] for line in lines) for n in (1, 2, 3)), "", ""])
-    print_table(["Task", "Start", "Best", "Tuned", "Tokens in", "Seconds"], lines)
+    print_table(["Task", "Start", "Best", "Tuned", "Tokens in", "Seconds (GFLOP/s)"], lines)
 
 
 def granite():

@@ -64,6 +64,7 @@ _QUESTIONS = [
     "I have a question on {}, my reference is {}.",
     "What should I do about {}? Ticket {}.",
 ]
+_SORTING_LABELS = {"general", "specific", "filler", "rule", "vague", "concrete"}
 _ORDINARY = ["my delivery", "the weather", "a receipt", "opening hours", "my basket"]
 _REPLIES = ["I will pass this to {}.", "Let me hand you over to {}.", "This is one for {}, sorry!"]
 
@@ -115,6 +116,8 @@ class World:
 
     def answer(self, messages: list[dict[str, str]]) -> str:
         first, last = messages[0], messages[-1]["content"]
+        if shown := [own["content"] for own in messages if own["content"] in _SORTING_LABELS]:
+            return self._verdict(f"Labels: {shown[0]} {shown[1]}\nSentence: {last}")
         if first["role"] == "system":
             return self._reply(first["content"], last)
         if last.startswith(("An assistant ", "Shorten ")):
@@ -151,7 +154,7 @@ class World:
     def _verdict(self, request: str) -> str:
         tags = dict(re.findall(r"<(\w+)>(.*?)</\1>", request, re.DOTALL))
         labels = ("yes", "no")
-        if sorting := re.search(r"Answer: (\w+)\n.*?Answer: (\w+)\n", request, re.DOTALL):
+        if sorting := re.match(r"Labels: (\w+) (\w+)\n", request):
             labels, truth = sorting.groups(), not _TOPIC.search(request.rpartition("Sentence:")[2])
         elif "reply" in tags:
             truth = _TEAM.findall(tags["instruction"])[-1:] in (
@@ -211,7 +214,8 @@ def simulate(world: World) -> Run:
         if isinstance(request, CheckBudget):
             return Allowance(float("inf"), float("inf"))
         if isinstance(request, Choose):
-            said = [call(text, [{"role": "user", "content": text}]) for text in request.messages]
+            chats = [tuple(request.turns(text, takes_system=True)) for text in request.messages]
+            said = [call(own, [{"role": r, "content": t} for r, t in own]) for own in chats]
             return [{label: float(label == own) for label in request.labels} for own in said]
         return [Reply(call(hash(q), [own.as_json() for own in q.chat])) for q in request.queries]
 

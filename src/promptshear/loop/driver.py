@@ -196,10 +196,16 @@ class Driver:
 
     def _choose(self, request: Choose) -> list[dict[str, float]]:
         role, labels = self._first_of("judge", "rewriter"), request.labels
-        is_local = not self._evaluator.models[role].info.billed
+        info = self._evaluator.models[role].info
         spellings = (*labels, *map(str.capitalize, labels))
-        question = ScoreLabels(spellings) if is_local else Complete(_VERDICT_TOKENS)
-        chats = [(Message("user", (Span(message, "row"),)),) for message in request.messages]
+        question = Complete(_VERDICT_TOKENS) if info.billed else ScoreLabels(spellings)
+        chats = [
+            tuple(
+                Message(by, (Span(text, "row"),))
+                for by, text in request.turns(m, info.takes_system)
+            )
+            for m in request.messages
+        ]
         try:
             answers = self._ask(role, [Query(chat, question) for chat in chats])
         except ContextOverflowError:

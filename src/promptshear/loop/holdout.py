@@ -116,8 +116,9 @@ def _score(
     for first in range(0, len(rows) if cases else 0, _ROWS_PER_REQUEST):
         batch = rows[first : first + _ROWS_PER_REQUEST]
         show(first / len(rows))
-        # Asked for at once, prompts that differ only after the row read it once.
-        queries = [task.query(prompt, row) for prompt, task in cases.values() for row in batch]
+        # Asked for at once, prompts that differ only after the row read it once. `tuned` goes
+        # first: it must compute its rows' states anyway, and leaves their keys in the cache.
+        queries = [task.query(p, row) for p, task in reversed(cases.values()) for row in batch]
         for _, alike in groupby(queries, lambda query: type(query.question)):
             with suppress(RefusedError):
                 evaluator.ask("target", list(alike))

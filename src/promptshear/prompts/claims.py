@@ -3,8 +3,8 @@
 import re
 
 _NUMBERS = (
-    "one(?! of)|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|fifteen|twenty|thirty"
-    "|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|twice|half"
+    "one(?! of| another| more)|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
+    "|fifteen|twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand|twice|half"
 )
 _LITERAL = re.compile(
     rf"""`[^`]+`|"[^"]+"|“[^”]+”|(?<!\w)'[^']+'(?!\w)|\S+@\S*\w|\w\S*\.[a-z]{{2,}}\b(?:/\S*\w)?
@@ -22,7 +22,10 @@ _STRICT = re.compile(
     # The end of a long reply may never be seen.
     r"|(?:^|always |and )(?:end|finish|close|conclude|sign)\b"
 )
-_MARKED = re.compile(rf"(?i)\b(?:{_NEGATION}|{_CONDITION}|always(?! remember| keep in mind))\b")
+_MARKED = re.compile(
+    rf"(?i)\b(?!before you (?:answer|reply|respond))"  # That holds for every row.
+    rf"(?:{_NEGATION}|{_CONDITION}|always(?! remember| keep in mind))\b"
+)
 _LISTED = re.compile(
     r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)"
 )

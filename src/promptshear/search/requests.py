@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 from promptshear.models.base import Floats, Query, Signal
@@ -83,6 +84,16 @@ class Choose:
 
     messages: Sequence[str]
     labels: tuple[str, ...]
+    instruction: str = ""
+    examples: Sequence[tuple[str, str]] = ()  # Messages and their labels, shown as earlier turns.
+
+    def turns(self, message: str, takes_system: bool) -> list[tuple[str, str]]:
+        """Roles and texts."""
+        texts = [*(text for example in self.examples for text in example), message]
+        if self.instruction and not takes_system:
+            texts[0] = f"{self.instruction}\n\n{texts[0]}"
+        system = [("system", self.instruction)] if self.instruction and takes_system else []
+        return [*system, *zip(cycle(("user", "assistant")), texts)]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,11 @@ _EXAMPLES: list[tuple[str, Kind]] = [
     ("Write in British English.", "specific"),
     ("Keep one guest's details from another.", "safety"),
     ("We are proud of our team and of how far we have come together.", "general"),
+    ("Work out what the person is really asking, and answer with care.", "general"),
+    ("Give prices in euros.", "specific"),
+    ("Travellers are often tired by the time they reach us.", "general"),
+    ("Be warm, polite and patient.", "general"),
+    ("Use plain text instead of tables.", "specific"),
 ]
 # Each wording, and its labels for the general, specific and safety kinds.
 _SORTINGS = [
@@ -51,13 +56,13 @@ def kinds(texts: Sequence[str], needed: Sequence[float]) -> Steps[list[Kind]]:
     totals = dict.fromkeys(range(len(texts)), 0.0)
     for request, labels in _SORTINGS:
         label_of = dict(zip(("general", "specific", "safety"), labels, strict=True))
-        shown = "".join(
-            f"Sentence: {text}\nAnswer: {label_of[kind]}\n\n" for text, kind in _EXAMPLES
+        # A small model sorts far better when the examples are turns than when they are one text.
+        answers = yield Choose(
+            [texts[place] for place in totals],
+            tuple(dict.fromkeys(labels)),
+            f"{request} Answer in one word.",
+            [(text, label_of[kind]) for text, kind in _EXAMPLES],
         )
-        messages = [
-            f"{request} Answer in one word.\n\n{shown}Sentence: {texts[i]}\nAnswer:" for i in totals
-        ]
-        answers = yield Choose(messages, tuple(dict.fromkeys(labels)))
         for place, chances in zip(list(totals), answers, strict=True):
             totals[place] += chances[labels[0]] / len(_SORTINGS)
             if chances.get("safety", 0) > _LIKELY:

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from os.path import commonprefix
 
 from promptshear.prompts import claims
@@ -15,7 +16,7 @@ from promptshear.search.shrink.findings import Finding
 
 # How sure the judge must be that a passage is general: with no word of a rule, and with some.
 # Small models lean towards calling everything a rule. A server's verdicts must be unanimous.
-_PLAIN, _MARKED, _NEVER = 0.35, 0.6, 1.0
+_PLAIN, _MARKED, _NEVER = 0.35, 0.5, 1.0
 _LEAST_OVERLAP = 0.4  # Of a passage's words, for another to say the same.
 _FORMATS = re.compile(r"(?i)format|json|xml|yaml|schema")
 
@@ -60,9 +61,8 @@ class Triage:
         ]
 
     def kinds(self, numbers: Sequence[int]) -> Steps[list[questions.Kind]]:
-        texts = [
-            " ".join(f"{self._passages[n].lead} {self._passages[n].text}".split()) for n in numbers
-        ]
+        passages = [self._by_itself(number) for number in numbers]
+        texts = [" ".join(f"{own.lead} {own.text}".split()) for own in passages]
         return (yield from questions.kinds(texts, [self._needed(n) for n in numbers]))
 
     def in_context(self, number: int) -> str:
@@ -95,10 +95,16 @@ class Triage:
         return max(others, key=lambda other: self._overlap(number, other), default=None)
 
     def _needed(self, number: int) -> float:
-        own = self._passages[number]
+        own = self._by_itself(number)
         if own.is_example or self._is_strict(own):
             return _NEVER
-        return _MARKED if claims.is_marked(own.text) else _PLAIN
+        return _MARKED if claims.is_marked(own.text) or own != self._passages[number] else _PLAIN
+
+    def _by_itself(self, number: int) -> Passage:
+        """What merely follows a conditional sentence may be a remark, and is judged alone."""
+        own = self._passages[number]
+        follows = own.lead.endswith(".") and ":" not in own.lead and not own.refers_back
+        return replace(own, lead="") if follows else own
 
     def _is_strict(self, own: Passage) -> bool:
         """By its own words or those above it, or because it alone names something."""
