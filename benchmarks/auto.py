@@ -1,6 +1,6 @@
 """The default search: its accuracy, its compute beside `quine`, its parts, and other models.
 
-python -m benchmarks.auto [accuracy] [compute] [ideas] [shifts] [masked]
+python -m benchmarks.auto [accuracy] [compute] [ideas] [masked]
 """
 
 import sys
@@ -64,25 +64,13 @@ def ideas():
     show("Search", lines)
 
 
-def on_every_task(name, **own):
-    """With another prompt and seed than `ideas`, and again no test row."""
-    options = {"test_rows": 400, "test_split": "train", "budget": "120k-tokens", "seed": 1}
-    return [from_prompt(name, task, 4, **options, **own) for task in TASKS]
-
-
-def shifts():
-    """The least certain of the ideas again."""
-    runs = {used: on_every_task(f"shifts/{used}", set={"shifts": used}) for used in (True, False)}
-    show("Shifts", [summary(*pair) for pair in runs.items()])
-
-
 def masked():
     model = "FacebookAI/roberta-large"
     by_task({task: [from_prompt("masked", task, 0, model, TEST_ROWS)] for task in THREE_TASKS})
 
 
 if __name__ == "__main__":
-    every = (accuracy, compute, ideas, shifts, masked)
+    every = (accuracy, compute, ideas, masked)
     parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -2,13 +2,17 @@
 
 import os
 import sys
+from hashlib import sha256
 from pathlib import Path
 from statistics import fmean
 
 import promptshear
 from benchmarks import data
 
-RESULTS = Path(os.environ.get("PROMPTSHEAR_RESULTS", "benchmarks/results"))
+ROOT = Path(os.environ.get("PROMPTSHEAR_RESULTS", "benchmarks/results"))
+_SOURCES = sorted(Path(promptshear.__file__).parent.rglob("*.py"))
+# Runs are kept by the code that made them, so that a change never returns an old figure.
+RESULTS = ROOT / sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 GPT2 = "openai-community/gpt2"
 TASKS = ("sst2", "subj", "agnews", "snli", "yelp5", "yahoo")
 

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 
-from benchmarks.runner import RESULTS, print_table
+from benchmarks.runner import RESULTS, ROOT, print_table
 from benchmarks.shrinking.generation import Chat, load, save
 from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, rules_of
 
@@ -81,7 +81,7 @@ def lines(case, arguments):
     model, rules = arguments.model, rules_of(case)
     folder = FOLDER / model.replace("/", "--") / case
     original = (CASES / case / "system.md").read_text(encoding="utf-8").strip()
-    chat = Chat(model, FOLDER / "replies")
+    chat = Chat(model, ROOT / "replies")
     whole = chat.length(original)
 
     def line(name, prompt, held, among, seconds=""):

@@ -20,21 +20,23 @@ from promptshear.tasks.history import history_messages
 _REQUEST = (
     "An assistant has the instruction below. Write {count} different short messages from its "
     "users, each of which brings about the very case that the instruction covers. Number them, "
-    "one to a line.\n\n{setting}Instruction: {passage}\n\nWhat do the users write?"
+    "one to a line.\n\nIts prompt begins: {setting}\nInstruction: {passage}\n\n"
+    "What do the users write?"
 )
 _ASSISTANTS_VOICE = re.compile(r"(?i)\b(?:(?:can|may) I (?:help|assist)|I(?:'m| am) here to)\b")
+# Each has a setting of its own. Otherwise a small model writes every input about the examples' one.
 _EXAMPLES = {
-    "Stays of over ten nights must be paid in advance.": (
+    ("You answer the guests of a seaside hotel.", "Stays of over ten nights are paid in advance."): (
         "I'd like a room for three weeks. Can I pay when I leave?",
         "We are staying 12 nights in May. When is the bill due?",
         "Please book me in for a month, I'll settle up at checkout.",
         "Do I owe anything now for a fortnight's stay?",
     ),
-    "Suggest the garden rooms to people with dogs.": (
-        "I'm bringing my dog. Which room should I take?",
-        "We have two dogs and need somewhere for Friday.",
-        "Where would my old spaniel and I be happiest?",
-        "Any room tips for a couple with a puppy?",
+    ("You are Pip, the helper in a recipe app.", "Suggest the yearly plan to frequent users."): (
+        "I cook from your recipes every night. Is there a better deal for me?",
+        "I open the app daily and keep hitting the limit on saved dishes.",
+        "We plan all our meals here. Which plan should we be on?",
+        "I bake with you most weekends. How can I pay less?",
     ),
 }
 _NUMBERED = re.compile(
@@ -71,9 +73,7 @@ class Inputs:
         is_shared = problem.model.info.shares_prefixes
         self._variables = {n: self._base[n] for n in inputs if is_shared and n not in asked}
         self._seen = {text.casefold() for own in _EXAMPLES.values() for text in own}
-        # A small model that is told who the assistant is starts to write as the assistant.
-        setting = f"Its prompt begins: {shorten(' '.join(opening.split()), 160)}\n"
-        self._setting = setting if problem.model.info.billed else ""
+        self._setting = shorten(" ".join(opening.split()), 160)
 
     @cached_property
     def logged(self) -> list[Input]:
@@ -100,9 +100,9 @@ class Inputs:
         """Up to `count` new inputs for each passage. Another `draw` samples afresh."""
         request = partial(_REQUEST.format, count=count)
         shown = []
-        for passage, messages in _EXAMPLES.items():
+        for (setting, passage), messages in _EXAMPLES.items():
             lines = "\n".join(f"{n}. {text}" for n, text in enumerate(messages[:count], 1))
-            asked = request(setting="", passage=passage)
+            asked = request(setting=setting, passage=passage)
             shown += [turn("user", asked), turn("assistant", lines)]
         queries = [
             Query(

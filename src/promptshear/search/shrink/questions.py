@@ -51,9 +51,12 @@ _MOST_CHARACTERS = 1500
 
 
 def kinds(texts: Sequence[str], needed: Sequence[float]) -> Steps[list[Kind]]:
-    """A text is general only if no wording denies it, and their mean is above its `needed`."""
+    """A text is general only if no wording denies it, and their mean is above its `needed`.
+
+    That mean must be higher for a text that the first wording took for a rule of safety.
+    """
     found: list[Kind] = ["specific"] * len(texts)
-    totals = dict.fromkeys(range(len(texts)), 0.0)
+    totals, needed = dict.fromkeys(range(len(texts)), 0.0), list(needed)
     for request, labels in _SORTINGS:
         label_of = dict(zip(("general", "specific", "safety"), labels, strict=True))
         # A small model sorts far better when the examples are turns than when they are one text.
@@ -66,8 +69,8 @@ def kinds(texts: Sequence[str], needed: Sequence[float]) -> Steps[list[Kind]]:
         for place, chances in zip(list(totals), answers, strict=True):
             totals[place] += chances[labels[0]] / len(_SORTINGS)
             if chances.get("safety", 0) > _LIKELY:
-                found[place] = "safety"
-            if chances[labels[0]] < _DENIED or found[place] == "safety" or needed[place] >= 1:
+                found[place], needed[place] = "safety", max(needed[place], _LIKELY)
+            if chances[labels[0]] < _DENIED or needed[place] >= 1:
                 del totals[place]
     return ["general" if totals.get(i, 0) > needed[i] else kind for i, kind in enumerate(found)]
 

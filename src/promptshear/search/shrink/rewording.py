@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 from promptshear.models.base import Complete, Query
 from promptshear.models.matching import without_reasoning
@@ -12,7 +13,8 @@ from promptshear.search.shrink import questions
 from promptshear.search.shrink.inputs import turn
 
 LEAST_WORDS = 12  # A shorter passage would save too little to pay for its test.
-_MOST_SHARE = 0.8
+_MOST_SHARE = 0.85
+_TEMPERATURE = 0.8
 _REQUEST = (
     "Shorten this instruction as far as you can. Keep every condition, number, name, quotation "
     "and listed item. Drop reasons and padding. Reply with the shorter instruction alone.\n\n{}"
@@ -26,22 +28,26 @@ _EXAMPLES = {
 _MARKUP = re.compile(r"[{}<>`*#|$\"\n]")
 
 
-def shorter(texts: Sequence[str]) -> Steps[list[str | None]]:
-    """None where the rewriter's text is no shorter, or may have lost something."""
+def shorter(texts: Sequence[str], draws: int) -> Steps[list[str | None]]:
+    """The shortest sound one of some rewordings. None where all may have lost something."""
     shown = [
         message
         for old, new in _EXAMPLES.items()
         for message in (turn("user", _REQUEST.format(old)), turn("assistant", new))
     ]
+    asked = [(text, draw) for text in texts for draw in range(draws)]
     queries = [
-        Query((*shown, turn("user", _REQUEST.format(text))), Complete(2 * word_count(text) + 8))
-        for text in texts
+        Query(
+            (*shown, turn("user", _REQUEST.format(text))),
+            Complete(2 * word_count(text) + 8, temperature=_TEMPERATURE * bool(draw), seed=draw),
+        )
+        for text, draw in asked
     ]
     replies = yield Consult("rewriter", queries)
     news = [without_reasoning(reply.text).strip() if reply.finished else "" for reply in replies]
-    pairs = [pair for pair in zip(texts, news, strict=True) if _is_sound(*pair)]
-    verdicts = yield from questions.equivalent(pairs)
-    passed = dict(pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict)
+    pairs = dict.fromkeys((old, new) for (old, _), new in zip(asked, news, strict=True))
+    sound = sorted((pair for pair in pairs if _is_sound(*pair)), key=lambda pair: -len(pair[1]))
+    passed = dict(compress(sound, (yield from questions.equivalent(sound))))
     return [passed.get(text) for text in texts]
 
 
