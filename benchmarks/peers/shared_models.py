@@ -54,4 +54,4 @@ class Models:
 
 def _ask(model, texts, questions):
     chats = [(Message("user", (Span(text, "row"),)),) for text in texts]
-    return ask_directly(model, list(map(Query, chats, questions))) if texts else []
+    return ask_directly(model, list(map(Query, chats, questions, strict=True))) if texts else []

@@ -1,6 +1,7 @@
 """The promptfoo config is run by promptfoo, and its grading is compared with the run's."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -40,7 +41,7 @@ def installed():
 def grades(result, cases):
     config = json.loads(export(result.folder, "promptfoo", rows=False))
     given = json.dumps([config["defaultTest"]["assert"][0]["value"], cases])
-    command = [PROGRAMS / "node", "-e", GRADE_ALL]
+    command = ["node", "-e", GRADE_ALL]
     return json.loads(subprocess.check_output(command, input=given, text=True))
 
 
@@ -67,7 +68,7 @@ def test_promptfoo_sends_the_same_body_and_gets_the_same_score(critic_server, pr
     critic_server.respond, critic_server.answer = with_reasoning, critic
     off = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
     variables = {f"PROMPTFOO_DISABLE_{name}": "1" for name in off}
-    variables |= {"PATH": str(PROGRAMS), "HOME": str(tmp_path)}
+    variables |= {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     # Whatever else it would send goes to our own server, which refuses it.
     variables |= {"HTTPS_PROXY": critic_server.url.removesuffix("/v1"), "NO_PROXY": "127.0.0.1"}
     command = [PROGRAMS / "promptfoo", "eval", "-c", "config.json", "-o", "out.json", "--no-cache"]

@@ -69,7 +69,7 @@ def drive(steps, problem, rewriter, target=likes_mood):
         requests.append(request)
         answer = None
         if isinstance(request, Rewrite):
-            replies = map(rewriter, request.messages, request.seeds)
+            replies = map(rewriter, request.messages, request.seeds, strict=True)
             answer = [Reply(reply) if isinstance(reply, str) else reply for reply in replies]
         elif isinstance(request, ReadStates):
             chats = [problem.task.layout.chat(p, problem.table[row]) for p, row in request.cases]

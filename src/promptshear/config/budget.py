@@ -33,7 +33,7 @@ class Budget(BaseModel):
     top_up: float = 0  # Added later for the final test alone, so that the search replays the same.
 
     @classmethod
-    def parse(cls, text: str, for_program: bool = False) -> "Budget":
+    def parse(cls, text: str, for_program: bool = False) -> Budget:
         """>>> str(Budget.parse("300k-tokens")), str(Budget.parse("2m"))
         ('300,000 tokens', '120 seconds')
         """

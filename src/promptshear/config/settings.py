@@ -86,12 +86,12 @@ class TaskSettings(BaseModel):
         with explained(cls):
             return cls.model_validate({n: v for n, v in options.items() if v is not None})
 
-    def for_scoring(self, **changes: Any) -> "TaskSettings":
+    def for_scoring(self, **changes: Any) -> TaskSettings:
         """Without the search's settings. Changes that are None are ignored."""
         own = {name: getattr(self, name) for name in TaskSettings.model_fields}
         return TaskSettings.read(own | {n: v for n, v in changes.items() if v is not None})
 
-    def answers_like(self, other: "TaskSettings") -> bool:
+    def answers_like(self, other: TaskSettings) -> bool:
         """Whether both ask the same model in the same way."""
         names = ("model", "base_url", "chat_template", "request_options", "max_tokens")
         return all(getattr(self, name) == getattr(other, name) for name in names)

@@ -114,7 +114,7 @@ def _row(record: Any, number: int, header: _Header) -> Row:
                 text.encode()  # JSON can spell half an emoji, which no tokenizer accepts.
         except RecursionError:
             raise limits.too_deep(_place(number, column, header)) from None
-        except (TypeError, UnicodeError):
+        except TypeError, UnicodeError:
             raise UsageError(
                 f"{_place(number, column, header)} holds bytes or a broken character. "
                 "Make it text, or remove it."

@@ -96,7 +96,7 @@ def with_nested(table: Table, names: Iterable[str]) -> Table:
 def _nested(cell: str, path: Sequence[str]) -> str:
     try:
         return cell_text(field_at(DECODER.decode(cell), *path))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return ""
 
 

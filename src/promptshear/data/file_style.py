@@ -28,7 +28,7 @@ class FileStyle:
             max(counts, key=counts.__getitem__), final_newline, text[:1] == "\ufeff", encoding
         )
 
-    def saved(self, prompt: str) -> "StyledText":
+    def saved(self, prompt: str) -> StyledText:
         """The text of a file that holds this prompt."""
         text = "\ufeff" * self.bom + prompt + "\n" * self.final_newline
         return StyledText.of(text.replace("\n", self.newline), self)
@@ -54,5 +54,5 @@ def file_bytes(text: str) -> bytes:
     """In its file's encoding, or in UTF-8 if an edit brought in a letter which that lacks."""
     try:
         return text.encode(style_of(text).encoding)
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         return text.encode()

@@ -67,7 +67,7 @@ def value_text(value: Any) -> str:
     try:
         is_structured = hasattr(value, "__dataclass_fields__") or hasattr(value, "model_dump")
         text = cell_text(to_jsonable_python(value, fallback=str) if is_structured else value)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         digest = hashlib.sha256(repr(value).encode(errors="replace")).hexdigest()[:12]
         text = f"<{type(value).__name__} {digest}>"
     return text.encode(errors="replace").decode()

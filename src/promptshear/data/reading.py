@@ -4,7 +4,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from promptshear.data.assembly import assemble
 from promptshear.data.formats import frames, hub
@@ -19,7 +19,7 @@ from promptshear.data.text import TextFile, explaining_failures
 from promptshear.errors import UsageError
 
 # Any stands for frames and data sets, whose libraries need not be installed.
-Source: TypeAlias = str | PathLike[str] | Iterable[Mapping[str, Any]] | Any
+type Source = str | PathLike[str] | Iterable[Mapping[str, Any]] | Any
 
 _UNNAMED = "the data"
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -27,7 +27,7 @@ class Table:
     schema: Schema = Schema()  # noqa: RUF009
     set_aside: tuple[int, ...] = ()  # The numbers of rows that could not be used.
 
-    def with_column(self, name: str, cells: Iterable[str]) -> "Table":
+    def with_column(self, name: str, cells: Iterable[str]) -> Table:
         rows = [row | {name: cell} for row, cell in zip(self.rows, cells, strict=True)]
         return replace(self, columns=tuple(dict.fromkeys((*self.columns, name))), rows=rows)
 

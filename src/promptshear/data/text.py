@@ -36,7 +36,7 @@ class TextFile:
         self.path = path
         try:
             "a".encode(encoding or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise UsageError(
                 f"There is no encoding {encoding!r}. Give --encoding a name such as cp1250."
             ) from None

@@ -27,7 +27,7 @@ class ExportSpec:
     written: Sequence[WrittenInput] = ()  # The last of `rows`, where a model wrote them.
 
     @classmethod
-    def pick(cls, result: Result, use: Choice | None, point: int | None) -> "ExportSpec":
+    def pick(cls, result: Result, use: Choice | None, point: int | None) -> ExportSpec:
         """A named result, or a point on the front, counted from 1 for the shortest."""
         if point is None:
             entry = result.entry(use)

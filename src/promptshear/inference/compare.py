@@ -58,7 +58,7 @@ class _Scored:
     refused: dict[int, str]  # By the row's number, why.
     spent: Spent
 
-    def on(self, numbers: Sequence[int]) -> "_Scored":
+    def on(self, numbers: Sequence[int]) -> _Scored:
         place_of = {number: place for place, number in enumerate(self.rows)}
         places = [place_of[number] for number in numbers]
         rows = {number: self.rows[number] for number in numbers}

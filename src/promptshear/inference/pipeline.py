@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -35,7 +34,6 @@ from promptshear.tasks.classification.task import Classification
 _ROWS_PER_REQUEST = 500
 _MANY_LABEL_TOKENS = 20  # After each label's first. With fewer, probabilities cost little.
 _DIRECT = Asker()
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Pipeline:
     asker: Asker = _DIRECT
 
     @classmethod
-    def of_prompt(cls, table: Table, settings: TaskSettings) -> tuple["Pipeline", Table]:
+    def of_prompt(cls, table: Table, settings: TaskSettings) -> tuple[Pipeline, Table]:
         """Also gives the table as the task reads it."""
         target = cache(partial(open_target, settings, settings.dtype))
         prompt, framed = frame_prompt(table, settings, target)
@@ -65,7 +63,7 @@ class Pipeline:
         rows: Sequence[Row],
         target: Backend | None = None,
         asker: Asker = _DIRECT,
-    ) -> "Pipeline":
+    ) -> Pipeline:
         """On a model of which nothing is known yet. It is probed with the first rows."""
         chats, labels = sample_chats(build_task(record, settings), prompt, rows), record.label_words
         target = target or open_target(settings, settings.dtype)
@@ -75,7 +73,7 @@ class Pipeline:
         return cls(prompt, task, record, _Models(target.final, settings, asker), asker)
 
     @classmethod
-    def of_result(cls, result: Result, use: Choice | None, settings: TaskSettings) -> "Pipeline":
+    def of_result(cls, result: Result, use: Choice | None, settings: TaskSettings) -> Pipeline:
         """On the run's own model. By default, the recommended result."""
         entry, model = result.entry(use), result.model
         precision = settings.dtype or (
@@ -91,7 +89,7 @@ class Pipeline:
         task = build_task(result.task, settings, backend.final.info).with_readout(entry.readout)
         return cls(entry.template, task, result.task, _Models(backend.final, settings))
 
-    def for_outputs(self) -> "Pipeline":
+    def for_outputs(self) -> Pipeline:
         """The same answers. It gives up probabilities where they would be most of the work."""
         task, model = self.task, self.models["target"]
         if (
@@ -184,7 +182,7 @@ class Pipeline:
         outcomes, refused = self.score(table, callback)
         rows = [row for place, row in enumerate(table.rows) if place not in refused]
 
-        def by_row(items: Iterable[Item]) -> list[Item | None]:
+        def by_row[Item](items: Iterable[Item]) -> list[Item | None]:
             scored = (number for p, number in enumerate(table.numbers) if p not in refused)
             found = dict(zip(scored, items, strict=True))
             return [found.get(number) for number in sorted([*table.numbers, *table.set_aside])]

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -44,7 +44,6 @@ from promptshear.search.requests import (
 )
 from promptshear.tasks.base import Outcomes, Role
 
-Result = TypeVar("Result")
 _RANK_SOFTENING = 300  # A word that many rows rank fairly high beats one that a single row tops.
 _VERDICT_TOKENS = 8
 _FIRST_WORD = re.compile(r"[\W_]*(?:answer\W+)?([a-z]+)")
@@ -65,7 +64,7 @@ class Driver:
         self._usd_per_token = usd_per_token
         self._on_step = on_step
 
-    def drive(self, steps: Steps[Result]) -> Result:
+    def drive[Result](self, steps: Steps[Result]) -> Result:
         """Raises `BudgetSpent` if the steps do not catch it."""
         try:
             request = next(steps)

@@ -33,10 +33,10 @@ def ask_directly(model: Model, queries: Sequence[Query]) -> list[Value]:
     return unrefused([answers[index] for index in range(len(queries))])
 
 
-def checked(batch: Batch) -> Generator[Delivery, None, None]:
+def checked(batch: Batch) -> Generator[Delivery]:
     """Scores as the store will return them, so that a replay sees the very same numbers."""
     for values, usage, counts in batch.run():
-        narrowed = {
+        narrowed: dict[int, Value] = {
             i: v if isinstance(v, Reply) else v.astype(np.float32) for i, v in values.items()
         }
         if any(not isinstance(v, Reply) and np.isnan(v).any() for v in narrowed.values()):

@@ -186,7 +186,7 @@ class Usage:
     unplanned_tokens: int = 0  # Part of `tokens`: spent on asking again, or past a token limit.
     unplanned_usd: float = 0.0
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
         return Usage(**sums | {"overrun": max(self.overrun, other.overrun)})
 

@@ -20,7 +20,7 @@ def score_and_feedback(returned: Any) -> tuple[float, str] | None:
     score, feedback = returned if is_pair else (returned, None)
     try:
         number = math.nan if isinstance(score, str | bytes) else float(score)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
     lines = feedback if isinstance(feedback, tuple | list) else [feedback]
     text = "\n".join(value_text(line) for line in lines if line is not None)

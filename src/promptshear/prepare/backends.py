@@ -38,7 +38,7 @@ class Backend:
         role: Role = "target",
         cluster: tuple[int, str | None] | None = None,  # Workers, and their Ray address.
         tools: Sequence[dict[str, Any]] = (),  # For a local model.
-    ) -> "Backend":
+    ) -> Backend:
         """Calls no server and loads no weights. Without a dialect, a typical server is assumed."""
         refuse_program(name)
         loaded = object_of(name, "model") if is_in_memory(name) else None
@@ -74,7 +74,7 @@ class Backend:
         chats: Sequence[Chat] = (),
         labels: Sequence[str] = (),
         check_cost: Callable[[Usage], None] = lambda _: None,
-    ) -> tuple["Backend", Usage]:
+    ) -> tuple[Backend, Usage]:
         """Find out what a server really returns."""
         if not self.server:
             return self, Usage()

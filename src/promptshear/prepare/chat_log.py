@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os.path import commonprefix
-from typing import TypeVar
 
 from promptshear.config.settings import TaskSettings
 from promptshear.config.tools import as_tools
@@ -25,10 +24,8 @@ _USUAL_SHARE = 0.9  # A system message that so many rows have is the one for all
 _SENTENCES = re.compile(r".*(?:\n|[.!?] |。)", re.DOTALL)
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?]) |(?<=。)")
 
-Own = TypeVar("Own", bound=TaskSettings)
 
-
-def with_log_tools(table: Table, settings: Own) -> Own:
+def with_log_tools[Own: TaskSettings](table: Table, settings: Own) -> Own:
     """A logged tool call can be repeated only by a model that is offered the log's tools."""
     is_given = settings.tools or "tools" in settings.request_options
     if table.schema.name == "chat" and "tools" in table.columns and not is_given:

@@ -33,7 +33,7 @@ class Job:
     backends: Mapping[Role, Backend]
 
     @classmethod
-    def open(cls, spec: Spec, objects: Mapping[str, str] = {}) -> "Job":
+    def open(cls, spec: Spec, objects: Mapping[str, str] = {}) -> Job:
         """A stored job, on the models that it began with. `objects` were given in Python."""
         spec = spec.model_copy(update={"settings": spec.settings.with_objects(objects)})
         backends = open_backends(spec.settings, spec.precisions, spec.dialects)

@@ -25,7 +25,7 @@ class UserPrompts:
     prompt: PromptFile | None
 
     @classmethod
-    def read(cls, settings: TaskSettings, table: Table) -> "UserPrompts":
+    def read(cls, settings: TaskSettings, table: Table) -> UserPrompts:
         texts = (settings.system, settings.prompt)
         documents = [read_document(text.replace("\r\n", "\n")) for text in texts if text]
         defaults = {n: cell_text(v) for own in documents for n, v in own.defaults.items()}
@@ -60,7 +60,7 @@ class UserPrompts:
             return names
         return [*names, *find_columns(replace(table, columns=rest), label_required=False).inputs]
 
-    def on(self, columns: Columns) -> "UserPrompts":
+    def on(self, columns: Columns) -> UserPrompts:
         """With only the task's inputs as placeholders."""
         system, prompt = (
             file and replace(file, columns=columns.inputs) for file in (self.system, self.prompt)

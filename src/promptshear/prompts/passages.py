@@ -25,7 +25,7 @@ class Passages:
     stretches: tuple[Stretch, ...]  # Of `prompt.text`.
 
     @classmethod
-    def find(cls, prompt: Prompt, labels: Collection[str] = (), cue: bool = True) -> "Passages":
+    def find(cls, prompt: Prompt, labels: Collection[str] = (), cue: bool = True) -> Passages:
         """`cue` is false for a system prompt, which does not end where the answer begins.
 
         >>> Passages.find(Prompt.parse("{text}\\nJudge the mood.\\nclass:", ["text"])).texts

@@ -46,7 +46,7 @@ class PromptFile:
         syntax: Syntax | None = None,
         *,
         holds_row: bool = False,
-    ) -> "PromptFile":
+    ) -> PromptFile:
         """Raises `UsageError` for a variable that is neither in `columns` nor in `variables`.
 
         A prompt that `holds_row`, but whose template reads no column, may have it as `{column}`.

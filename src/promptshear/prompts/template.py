@@ -52,11 +52,11 @@ class Prompt:
     """Two prompts are equal when they read the same, however they were made."""
 
     parts: tuple[Part, ...]
-    parent: "Prompt | None" = None
+    parent: Prompt | None = None
     edit: str = ""  # How it differs from its parent.
 
     @classmethod
-    def parse(cls, source: str, columns: Collection[str]) -> "Prompt":
+    def parse(cls, source: str, columns: Collection[str]) -> Prompt:
         """Read `{column}` as a placeholder and `<keep>…</keep>` as frozen; all else is text.
 
         A JSON list of messages is read as a conversation.
@@ -73,10 +73,10 @@ class Prompt:
         return cls(_parse_text(source, columns))
 
     @classmethod
-    def of(cls, parts: Iterable[Part]) -> "Prompt":
+    def of(cls, parts: Iterable[Part]) -> Prompt:
         return cls(_merged(parts))
 
-    def derive(self, parts: Iterable[Part], edit: str) -> "Prompt":
+    def derive(self, parts: Iterable[Part], edit: str) -> Prompt:
         return Prompt(_merged(parts), self, edit)
 
     @cached_property
@@ -95,12 +95,12 @@ class Prompt:
             return self.text
         return as_json((role, own.text) for role, own in self.turns())
 
-    def turns(self, first_role: str = "user") -> list[tuple[str, "Prompt"]]:
+    def turns(self, first_role: str = "user") -> list[tuple[str, Prompt]]:
         """Each message that has any content. Text before the first turn has `first_role`."""
         return [(role or first_role, own) for role, own in self._turns if own.parts]
 
     @cached_property
-    def _turns(self) -> list[tuple[str, "Prompt"]]:
+    def _turns(self) -> list[tuple[str, Prompt]]:
         turns: list[tuple[str, list[Part]]] = [("", [])]
         for part in self.parts:
             if part.kind == "turn":
@@ -161,7 +161,7 @@ class Prompt:
             if start < at + len(part.shown) and at < stop
         ]
 
-    def lineage(self) -> list["Prompt"]:
+    def lineage(self) -> list[Prompt]:
         """This prompt's ancestors, oldest first, and then itself."""
         line = [self]
         while (parent := line[-1].parent) is not None:
@@ -184,7 +184,7 @@ class Prompt:
             return False
         return all(own.is_one_slot for role, own in self._turns if role == HISTORY)
 
-    def keeps_frame_of(self, start: "Prompt") -> bool:
+    def keeps_frame_of(self, start: Prompt) -> bool:
         """Whether it has the start's columns, its code in order, and its beginning of a reply."""
         # A program's texts hold no row, and the last may be named "assistant".
         begins_reply = start.begins_reply and bool(start.slots or start.code)
@@ -199,7 +199,7 @@ class Prompt:
         """Whether its last turn is the assistant's, which leaves no place for demonstrations."""
         return self._turns[-1][0] == "assistant"
 
-    def with_reply_frozen(self) -> "Prompt":
+    def with_reply_frozen(self) -> Prompt:
         """A program that begins the model's reply relies on those very words."""
         size = len(self._turns[-1][1].parts) if self.begins_reply else 0
         kept, reply = self.parts[: len(self.parts) - size], self.parts[len(self.parts) - size :]
@@ -275,7 +275,7 @@ def with_keep_tags_read(parts: Iterable[Part]) -> tuple[Part, ...]:
 def _messages(source: str) -> list[tuple[str, str]]:
     try:
         found = json.loads(source) if source.lstrip().startswith("[") else []
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     return checked_messages(found)
 

@@ -12,7 +12,7 @@ class Axis(NamedTuple):
     ticks: tuple[float, ...]
 
     @classmethod
-    def over(cls, values: Iterable[float], least_step: float) -> "Axis":
+    def over(cls, values: Iterable[float], least_step: float) -> Axis:
         """>>> Axis.over([12, 87], 1).ticks
         (0, 20, 40, 60, 80, 100)
         """
@@ -38,7 +38,7 @@ class Chart(NamedTuple):
     points: Sequence[tuple[float, float]]
 
     @classmethod
-    def of(cls, points: Sequence[tuple[float, float]]) -> "Chart":
+    def of(cls, points: Sequence[tuple[float, float]]) -> Chart:
         return cls(Axis.over((x for x, _ in points), 1), score_axis(y for _, y in points), points)
 
     def staircase(self, count: int | None = None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from promptshear.models.base import Floats, Query, Signal
 from promptshear.prompts.template import Prompt
@@ -123,5 +123,4 @@ class BudgetSpent(Exception):
 Request = (
     Score | RankEdits | FindWords | ReadStates | Rewrite | Consult | Choose | Announce | CheckBudget
 )
-Result = TypeVar("Result")
-Steps = Generator[Request, Any, Result]
+type Steps[Result] = Generator[Request, Any, Result]

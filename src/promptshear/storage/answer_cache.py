@@ -18,7 +18,7 @@ class AnswerCache(Store):
     phase: int  # This call's in the journal. An earlier one would be replayed, with its cost.
 
     @classmethod
-    def at(cls, folder: Path) -> "AnswerCache":
+    def at(cls, folder: Path) -> AnswerCache:
         """Made if it is missing. Replies can repeat the rows, so only the user may read it."""
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ class AnswerCache(Store):
             raise
 
     @classmethod
-    def _resumed(cls, folder: Path) -> "AnswerCache":
+    def _resumed(cls, folder: Path) -> AnswerCache:
         try:
             store = cast(AnswerCache, cls.open(folder))
         except NeverBeganError:

@@ -127,7 +127,7 @@ def _best_so_far(folder: Path, spec: Spec, results: Sequence[Result]) -> Prompt:
     try:
         # A link could have any of the user's files sent to a server.
         text = path.read_bytes().decode() if path.is_file() and not path.is_symlink() else ""
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return known
     if not text.endswith("\n") or text[:-1] == known.text:
         return known

@@ -19,5 +19,5 @@ def searched_rows(folder: Path) -> list[Row] | None:
         spec = json.loads(text)
         split = spec.get("rows", spec)  # Format 1 kept these fields at the top.
         return [split["table"][place] for place in (*split["search"], *split["validation"])]
-    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError):
+    except sqlite3.DatabaseError, ValueError, LookupError, TypeError:
         return None

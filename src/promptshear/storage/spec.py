@@ -24,7 +24,7 @@ class SourceFile(BaseModel):
     digest: str | None
 
     @classmethod
-    def of(cls, given: str) -> "SourceFile":
+    def of(cls, given: str) -> SourceFile:
         path = Path(given).expanduser().resolve()
         return cls(given=given, path=str(path), digest=_digest(path))
 
@@ -63,7 +63,7 @@ class RowSplit(BaseModel):
             **self.left_out,
         )
 
-    def without(self, places: Collection[int], why: LeftOut) -> "RowSplit":
+    def without(self, places: Collection[int], why: LeftOut) -> RowSplit:
         """Leave out, and count, the rows at these places in `table` followed by `test`."""
         search, validation, tested = (
             [place for place in own if place not in places]

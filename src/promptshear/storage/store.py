@@ -55,7 +55,7 @@ class Store:
     @classmethod
     def open(
         cls, folder: Path, *, create: Mapping[str, str] | None = None, migrate: bool = True
-    ) -> "Store":
+    ) -> Store:
         """`create` holds a new run's first documents. It is made with all of them or not at all.
 
         Without `migrate`, a run of an earlier format is left as it is, and cannot be read.
@@ -161,7 +161,7 @@ class Store:
             rows = self._database.execute("SELECT * FROM steps ORDER BY phase, number").fetchall()
         try:
             return [Step._make([*row[:4], Usage(**json.loads(row[4])), row[5]]) for row in rows]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise self.damaged() from None
 
     def damaged(self) -> UsageError:

@@ -44,7 +44,7 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | Sequence[int]) -> "Outcomes":
+    def __getitem__(self, rows: slice | Sequence[int]) -> Outcomes:
         return Outcomes(**{n: v[rows] for n, v in vars(self).items() if v is not None})
 
     def margins(self, scores: Floats) -> Floats:
@@ -54,7 +54,7 @@ class Outcomes:
         return np.asarray((scores * right).sum(-1) - np.where(right, -np.inf, scores).max(-1))
 
     @staticmethod
-    def joined(pieces: Sequence["Outcomes"]) -> "Outcomes":
+    def joined(pieces: Sequence[Outcomes]) -> Outcomes:
         columns = {f.name: [getattr(piece, f.name) for piece in pieces] for f in fields(Outcomes)}
         return Outcomes(
             **{n: np.concatenate(c) for n, c in columns.items() if all(v is not None for v in c)}

@@ -21,7 +21,7 @@ def reply_form(reply: str) -> str:
     fenced = fences.content(reply)
     try:
         found = json.loads(fenced or reply)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return ""
     return f"json {sorted(found)}" + " fenced" * bool(fenced) if isinstance(found, dict) else ""
 

@@ -13,7 +13,7 @@ def history_messages(row: Row, column: str) -> list[Message]:
     """The cell holds a JSON list of messages, or nothing."""
     try:
         return [_message(dict(message)) for message in json.loads(row[column].strip() or "[]")]
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         raise UsageError(
             f"The column {quoted(column)} fills a placeholder message, so it must hold a list of "
             f'messages, each with a "role" and text as its "content", not {quoted(row[column])}.'

@@ -35,7 +35,7 @@ class Checkpoint:
     revision: str
 
     @classmethod
-    def find(cls, name: str) -> "Checkpoint":
+    def find(cls, name: str) -> Checkpoint:
         transformers.logging.set_verbosity_error()
         hub_constants.HF_HUB_DISABLE_TELEMETRY = True
         with _explained(name):
@@ -103,7 +103,7 @@ class LoadedCheckpoint(Checkpoint):
     model: Any = field(repr=False)
 
     @classmethod
-    def of(cls, model: Any, tokenizer: Any = None) -> "LoadedCheckpoint":
+    def of(cls, model: Any, tokenizer: Any = None) -> LoadedCheckpoint:
         is_model = isinstance(model, transformers.PreTrainedModel)
         if not is_model or model.get_output_embeddings() is None:
             raise UsageError(

@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.1
 Ask = Callable[[int, threading.Event], Iterable[Delivery]]
 
 
-def dispatch(ask: Ask, order: Sequence[int], concurrency: int) -> Generator[Delivery, None, None]:
+def dispatch(ask: Ask, order: Sequence[int], concurrency: int) -> Generator[Delivery]:
     """Yield what `ask` yields for each index, as it arrives; then raise the first failure."""
     waiting = deque(order)
     arrived: SimpleQueue[Delivery | None] = SimpleQueue()  # None: a worker has ended.

@@ -87,7 +87,7 @@ def probe(
         replies = prober.sample(chats, labels)
         if labels:
             prober.choose_route(replies, labels)
-    except (ForbiddenError, _UnusableError):
+    except ForbiddenError, _UnusableError:
         raise
     except RefusedMessagesError as error:
         raise UsageError(
@@ -167,7 +167,7 @@ class _Prober:
                 change = {"limit_field": field, "least_tokens": least}
                 try:
                     response = self._ask(self._writer(**change).request(self._chat, 1, {}))
-                except (RefusedMessagesError, ForbiddenError):
+                except RefusedMessagesError, ForbiddenError:
                     raise
                 except RefusedRequestError as refusal:
                     refusals.append(refusal)

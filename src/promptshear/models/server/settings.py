@@ -31,7 +31,7 @@ class Prices(_Record):
     cached_input: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     cache_threshold: int = Field(default=1024, ge=0)
 
-    def cost(self, usage: "Usage") -> float:
+    def cost(self, usage: Usage) -> float:
         fresh = usage.tokens - usage.output_tokens - usage.cached_tokens
         return self._usd(fresh, usage.cached_tokens, usage.output_tokens)
 

@@ -123,7 +123,7 @@ class Writer:
 def read_response(reply: Json) -> Response:
     try:
         return _read(reply)
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return Response(fault="The server's reply is not in OpenAI's format. Check --base-url.")
 
 

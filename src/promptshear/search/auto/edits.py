@@ -18,7 +18,7 @@ class Anatomy(NamedTuple):
     ending: Sequence[Part]
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Anatomy":
+    def of(cls, prompt: Prompt) -> Anatomy:
         head, rest = fewshot.split_query(prompt)
         cut = len(rest)
         while cut and (rest[cut - 1].kind == "text" or rest[cut - 1] == Part(MASK, "slot")):

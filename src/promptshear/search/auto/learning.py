@@ -134,7 +134,7 @@ class Learner:
             _TEMPERATURE,
             rule_request.PREFILL,
         )
-        return list(map(self._edits, [own.question for own in lessons], replies))
+        return list(map(self._edits, [own.question for own in lessons], replies, strict=True))
 
     def _affordable(self, parent: Prompt, winners: Sequence[Winner]) -> Steps[list[Lesson]]:
         """The next batch, as far as it leaves enough to score the winners on every row."""

@@ -24,7 +24,7 @@ def full_score(start: Outcomes) -> float:
 
 def failing(outcomes: Outcomes, full: float) -> list[int]:
     """Below the `full` score or, on a scale that goes higher, below the best row."""
-    top = max(full, outcomes.values.max())
+    top = max(full, float(outcomes.values.max()))
     return [place for place, value in enumerate(outcomes.values) if value < top - 1e-9]
 
 

@@ -77,7 +77,7 @@ class Rewriter:
         settings, texts = self._settings, passages.texts
         weights = [len(text) or 1 for text in texts]
         places = self._rng.choices(range(len(texts)), weights, k=len(orders))
-        messages = list(map(self._message, orders, places))
+        messages = list(map(self._message, orders, places, strict=True))
         room = 40 + max(len(texts[place].encode()) for place in places) // 2
         answers: list[Reply] = yield Rewrite(
             messages,

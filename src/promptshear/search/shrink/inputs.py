@@ -26,7 +26,10 @@ _REQUEST = (
 _ASSISTANTS_VOICE = re.compile(r"(?i)\b(?:(?:can|may) I (?:help|assist)|I(?:'m| am) here to)\b")
 # Each has a setting of its own. Otherwise a small model writes every input about the examples' one.
 _EXAMPLES = {
-    ("You answer the guests of a seaside hotel.", "Stays of over ten nights are paid in advance."): (
+    (
+        "You answer the guests of a seaside hotel.",
+        "Stays of over ten nights are paid in advance.",
+    ): (
         "I'd like a room for three weeks. Can I pay when I leave?",
         "We are staying 12 nights in May. When is the bill due?",
         "Please book me in for a month, I'll settle up at checkout.",

@@ -23,7 +23,9 @@ _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
 _SERVER_ROWS, _LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LOCAL_REWORDINGS = 3  # Of each passage. A batch of them takes little longer than one.
-_ECHO_SHARE = 0.2  # Of the likelihood that a passage's removal loses, the most that a rewording may.
+_ECHO_SHARE = (
+    0.2  # Of the likelihood that a passage's removal loses, the most that a rewording may.
+)
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 _MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
 

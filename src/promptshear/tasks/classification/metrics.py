@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from promptshear.models.base import Floats
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.asarray(top / np.maximum(bottom, 1e-12))
+def _ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    return np.asarray(np.divide(top, np.maximum(bottom, 1e-12)))
 
 
 def _accuracy(hits: Floats, actual: Floats, predicted: Floats) -> Floats:

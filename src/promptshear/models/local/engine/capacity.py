@@ -30,7 +30,7 @@ class Capacity:
     key_bytes: int  # For the replies in flight, were each to reach its limit.
 
     @classmethod
-    def of(cls, device: torch.device, width: int) -> "Capacity":
+    def of(cls, device: torch.device, width: int) -> Capacity:
         """Call this once the weights are on the device."""
         if device.type != "cuda":
             tokens = _CPU_TOKENS if device.type == "cpu" else _OTHER_TOKENS
@@ -39,7 +39,7 @@ class Capacity:
         tokens = min(max(third // (_SCRATCH_WIDTHS * width), _LEAST_TOKENS), _MOST_CUDA_TOKENS)
         return cls(tokens, third // 16, _CUDA_REPLIES, third)
 
-    def halved(self) -> "Capacity | None":
+    def halved(self) -> Capacity | None:
         if self.tokens <= _LEAST_TOKENS:
             return None
         return Capacity(*(max(1, size // 2) for size in astuple(self)))

@@ -30,7 +30,7 @@ class TreeChunk:
         nodes: Ints,
         device: torch.device,
         cache: tuple[PrefixCache, Ints] | None = None,
-        previous: "TreeChunk | None" = None,
+        previous: TreeChunk | None = None,
     ) -> None:
         self._cache = cache[0] if cache else None
         slots = cache[1] if cache else nodes

@@ -40,7 +40,7 @@ class Branch(NamedTuple):
 
 
 class PlainPath:
-    def __init__(self, network: "Network") -> None:
+    def __init__(self, network: Network) -> None:
         self._network = network
         arguments = inspect.signature(network.model.forward).parameters
         self._cache_argument = next((name for name in ALL_CACHE_NAMES if name in arguments), "")

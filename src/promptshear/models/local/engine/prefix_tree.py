@@ -28,7 +28,7 @@ class PrefixTree:
     def leaves(self) -> Ints:
         return np.flatnonzero(self.ends == np.arange(1, len(self) + 1))
 
-    def pieces(self, most: int) -> Iterator[tuple["PrefixTree", Ints, int]]:
+    def pieces(self, most: int) -> Iterator[tuple[PrefixTree, Ints, int]]:
         """Runs of nodes, each with the path above it, in trees of at most `most` nodes.
 
         Also gives each tree's nodes in this one, and how many of them are that path.
@@ -40,13 +40,13 @@ class PrefixTree:
             nodes, start = np.concatenate([above, np.arange(start, stop)]), stop
             yield self._of(nodes), nodes, len(above)
 
-    def leading_to(self, targets: Ints) -> tuple["PrefixTree", Ints]:
+    def leading_to(self, targets: Ints) -> tuple[PrefixTree, Ints]:
         """The paths to these nodes, and that tree's nodes in this one."""
         before = np.append(0, np.bincount(targets, minlength=len(self)).cumsum())
         nodes = np.flatnonzero(before[self.ends] > before[:-1])
         return self._of(nodes), nodes
 
-    def _of(self, nodes: Ints) -> "PrefixTree":
+    def _of(self, nodes: Ints) -> PrefixTree:
         ends = np.searchsorted(nodes, self.ends[nodes])
         return PrefixTree(self.tokens[nodes], self.depths[nodes], ends)
 

@@ -16,7 +16,7 @@ class Stem:
     length: int
     below: int  # A node whose path begins with this prefix.
     sequences: list[int] = field(default_factory=list)  # Those under no longer stem.
-    stems: list["Stem"] = field(default_factory=list)  # Those with the most sequences first.
+    stems: list[Stem] = field(default_factory=list)  # Those with the most sequences first.
 
 
 def plan_stems(tree: PrefixTree, ends: Ints, share: bool) -> tuple[Stem, int]:

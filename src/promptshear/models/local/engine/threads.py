@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from threading import Barrier
-from typing import TypeVar
 
 import torch
 
-Result = TypeVar("Result")
 THREADS = 2
 
 
@@ -22,7 +20,7 @@ def thread_count(device: torch.device) -> int:
     return THREADS if device.type == "cpu" and torch.get_num_threads() % THREADS == 0 else 1
 
 
-def in_threads(work: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+def in_threads[Result](work: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
     """Results in order. Work starts in order too, so a piece may wait on an earlier one."""
     if threads == 1:
         yield from (piece() for piece in work)

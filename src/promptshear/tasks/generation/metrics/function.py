@@ -25,7 +25,7 @@ class UserFunction(Rule):
     fetch: Callable[[], Any] | None = None  # Gives the function, where it is in no file.
 
     @classmethod
-    def named(cls, text: str, fetch: Callable[[], Any] | None = None) -> "UserFunction":
+    def named(cls, text: str, fetch: Callable[[], Any] | None = None) -> UserFunction:
         path, _, name = text.rpartition(":")
         return cls(path=Path(path), name=name, fetch=fetch)
 

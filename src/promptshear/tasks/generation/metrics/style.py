@@ -94,7 +94,7 @@ class StyleTransfer(Metric):
                     role, [next(answers)[0] for _ in queries[index][role]]
                 )
                 feedback[index] = _FEEDBACK[role] if scores[index] < 1 else ""
-        return list(map(Grade, scores, feedback))
+        return list(map(Grade, scores, feedback, strict=True))
 
     def _factor(self, role: Role, answers: Sequence[float]) -> float:
         if role == "content":
