@@ -19,7 +19,7 @@ from scipy.special import softmax
 from tokenizers import ByteLevelBPETokenizer
 
 import promptshear
-from benchmarks.arithmetic import flop_per_token, matrix_rate
+from benchmarks.arithmetic import fastest_precision, flop_per_token, matrix_rate
 from benchmarks.peers import harness, with_promptshear
 from benchmarks.peers.mutants import generation
 from promptshear.models.local.loading import Checkpoint, best_device
@@ -81,6 +81,7 @@ def main():
     parser.add_argument("--candidates", type=int, default=3000, help="in the search")
     arguments = parser.parse_args()
     device, (rows, prompt) = best_device(), random_task()
+    precision = fastest_precision(device)
     with tempfile.TemporaryDirectory() as folder:
         # Large weights make the answers depend on every word.
         small = save_model(Path(folder, "small"), "tiny", torch.float32, initializer_range=0.2)
@@ -91,13 +92,13 @@ def main():
         if error > TOLERANCE:
             raise SystemExit(f"That is more than {TOLERANCE}.")
 
-        model = save_model(Path(folder, "timed"), arguments.size, torch.bfloat16)
-        job = {"model": model, "precision": "bfloat16", "warm_up": batch, "batches": [batch]}
+        model = save_model(Path(folder, "timed"), arguments.size, getattr(torch, precision))
+        job = {"model": model, "precision": precision, "warm_up": batch, "batches": [batch]}
         [scored] = harness.run("with_promptshear", job)
         speed, rate = scored["tokens"] / scored["seconds"], matrix_rate(device)
         print(
             f"Scoring: {speed:,.0f} tokens/s, {speed * flop_per_token(model) / rate:.0%} of the "
-            f"bfloat16 matrix rate of {rate / 1e12:.1f} TFLOP/s"
+            f"{precision} matrix rate of {rate / 1e12:.1f} TFLOP/s"
         )
 
         began = time.perf_counter()
@@ -111,7 +112,7 @@ def main():
             method="quine",
             set={"max_candidates": arguments.candidates, "max_drops": 1, "min_length": 0},
             budget="100m-tokens",
-            dtype="bfloat16",
+            dtype=precision,
         )
         print(
             f"quine: {result.spent.candidates:,} distinct candidates, {result.spent.tokens:,} "

@@ -297,7 +297,7 @@ def test_printing_includes_every_result_and_row(show, result):
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator('#prompt [data-panel="tuned"] .prompt').is_visible()
-    assert page.locator('#prompt [data-panel="tuned"] table').is_visible()
+    assert page.locator('#prompt [data-panel="tuned"] table:visible').count() == 2
     assert page.locator('#prompt [data-panel="best"] .turn:visible').count() == 41
     assert page.locator("#listed .row").count() == 2000
     assert page.locator("#listed").evaluate("list => list.scrollHeight <= list.clientHeight")

@@ -5,7 +5,7 @@ import pytest
 
 from promptshear.models.base import Complete
 from promptshear.models.local.loading import Checkpoint
-from promptshear.models.local.model import LocalModel
+from promptshear.models.local.model import LocalModel, default_precisions
 from tests.models.local.plain import PROMPTS, ROWS, Plain, ask, assert_matches, pairs, probabilities
 from tests.tiny_models import GPT2, ROBERTA, SMOLLM, build_tiny_model
 
@@ -45,7 +45,8 @@ def test_real_models_match_on_the_fast_path(name, chat):
             assert replies[place].text == plain.reply(plain.text(*cases[place]), 6)
 
 
-@pytest.mark.parametrize("name", [GPT2, SMOLLM, ROBERTA])
+# Where bfloat16 is emulated, no run uses it unasked, and GPT-2 is a hundred times slower.
+@pytest.mark.parametrize("name", [SMOLLM, ROBERTA] + [GPT2] * ("bfloat16" in default_precisions()))
 def test_bfloat16_stays_close_on_the_fast_path(name):
     model = load(name, "bfloat16", chat_template=False)
     assert model.network.fast_length == np.inf
