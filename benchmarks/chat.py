@@ -13,12 +13,14 @@ import torch
 
 import promptshear
 from benchmarks import data
-from benchmarks.arithmetic import matrix_rate
+from benchmarks.arithmetic import fastest_precision, matrix_rate
 from benchmarks.runner import RESULTS, print_table, run
 from promptshear.data.demo import demo_rows
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 TASKS = ("sst2", "subj", "agnews", "clinc-work", "tickets")
+# The default ones for granite on a CPU with bfloat16, in thousands of tokens.
+BUDGETS = dict(zip(TASKS, (103, 89, 62, 62, 116), strict=True))
 
 
 def rows(task):
@@ -49,10 +51,11 @@ def command(name, task, model, *options):
     return command(name, task, model)
 
 
-def table(name, model, *options):
+def table(name, model, *options, budgets=None):
     lines = []
     for task in TASKS:
-        result, seconds = command(name, task, model, *options)
+        budget = ["--budget", f"{budgets[task]}k-tokens"] if budgets else []
+        result, seconds = command(name, task, model, *options, *budget)
         scores = [100 * entry.test.score for entry in result.entries.values()]
         tokens = f"{result.start.tokens.input:.0f} → {result.best.tokens.input:.0f}"
         lines.append([task, *scores, tokens, seconds])
@@ -65,7 +68,8 @@ def granite():
 
 
 def free():
-    table("free", GRANITE, "--unit", "word", "--dtype", "bfloat16")
+    precision = fastest_precision(torch.device("cpu"))
+    table("free", GRANITE, "--unit", "word", "--dtype", precision, budgets=BUDGETS)
 
 
 def smollm():

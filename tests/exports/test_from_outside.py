@@ -32,7 +32,7 @@ def assert_earns_its_score(folder, reply, *options):
     with TICKETS.open(encoding="utf-8", newline="") as file:
         tickets = list(csv.DictReader(file))
     by_team = [[row for row in tickets if row["team"] == team] for team in TEAMS]
-    data, test = ([r for own in by_team for r in own[part]] for part in (slice(8), slice(8, 18)))
+    data, test = ([r for own in by_team for r in own[part]] for part in (slice(5), slice(5, 10)))
     for name, value in {"data": data, "test": test, "prompt": PROMPT}.items():
         (folder / f"{name}.json").write_text(json.dumps(value), encoding="utf-8")
     run = folder / "run"

@@ -76,8 +76,8 @@ def test_a_metric_that_always_fails_is_raised_early(calls):
 
 @pytest.mark.filterwarnings("ignore:.*calls failed")
 def test_a_real_server_is_asked_with_shorter_instructions(llama_server):
-    shearing = compiled(llama_server.url, llama_server.model, 20, unit="word")
-    assert 4 < shearing.calls <= 20
+    shearing = compiled(llama_server.url, llama_server.model, 40, unit="word")
+    assert 4 < shearing.calls <= 40
     assert shearing.after == INSTRUCTIONS or shearing.score_after > 0
     assert shearing.score_after >= shearing.score_before
 

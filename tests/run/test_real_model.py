@@ -7,7 +7,7 @@ import promptshear
 from promptshear.data.demo import demo_rows
 from promptshear.models.asking import ask_directly
 from promptshear.models.local.loading import Checkpoint
-from promptshear.models.local.model import LocalModel
+from promptshear.models.local.model import LocalModel, default_precisions
 from promptshear.prompts.template import Prompt
 from promptshear.storage.documents import read_test_outcomes
 from promptshear.tasks.classification.task import Classification
@@ -22,7 +22,7 @@ def test_a_search_improves_the_replies_and_reports_those_of_float32(tmp_path):
         SMOLLM,
         test=TWO_TEAMS[100:160],  # The fewest that are first scored in bfloat16.
         label="team",
-        budget="25k-tokens",
+        budget="25k-tokens" if "bfloat16" in default_precisions() else "14k-tokens",
         out=tmp_path / "run",
     )
     assert (result.answer, result.best.change.verdict) == ("reply", "better")

@@ -1,15 +1,16 @@
 """Classification metrics, from each class's count of hits, true rows and predicted rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from promptshear.models.base import Floats
 
 
-def _ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
-    return np.asarray(np.divide(top, np.maximum(bottom, 1e-12)))
+def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
+    return np.asarray(top / np.maximum(bottom, 1e-12))
 
 
 def _accuracy(hits: Floats, actual: Floats, predicted: Floats) -> Floats:
