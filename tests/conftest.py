@@ -23,6 +23,10 @@ def pytest_collection_modifyitems(items):
         items.sort(key=lambda item: places.get(item.path.stem, 0))
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # Triton reports objects that are still frozen at exit as leaks.
+
+
 @pytest.fixture(autouse=True)
 def own_state(tmp_path_factory, monkeypatch):
     """Keep the list of trusted runs out of the developer's home."""

@@ -27,7 +27,9 @@ PROMPT = [
 def assert_earns_its_score(folder, reply, *options):
     def promptshear(*arguments):
         command = [sys.executable, "-m", "promptshear", *arguments]
-        return subprocess.check_output(command, text=True)
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0 and "leaked" not in done.stderr, done.stderr
+        return done.stdout
 
     with TICKETS.open(encoding="utf-8", newline="") as file:
         tickets = list(csv.DictReader(file))

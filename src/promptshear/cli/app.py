@@ -1,6 +1,5 @@
 """The `promptshear` command."""
 
-import atexit
 import gc
 import io
 import os
@@ -65,9 +64,8 @@ def _options(
 
 
 def main() -> None:
-    # Searching torch's objects for garbage, while importing and at exit, takes seconds.
+    # Searching torch's objects for garbage while importing takes seconds.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
