@@ -118,7 +118,7 @@ class World:
         first, last = messages[0], messages[-1]["content"]
         if shown := [own["content"] for own in messages if own["content"] in _SORTING_LABELS]:
             return self._verdict(f"Labels: {shown[0]} {shown[1]}\nSentence: {last}")
-        if first["role"] == "system":
+        if first["role"] == "system" and not last.startswith("<first>"):
             return self._reply(first["content"], last)
         if last.startswith(("An assistant ", "Shorten ")):
             if self._happens(self.noise.junk):
