@@ -9,6 +9,7 @@ import sys
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from operator import mul
 from typing import Any
 from urllib.parse import parse_qsl
@@ -138,6 +139,12 @@ def _with_mask(text: str, mask: str) -> str:
     return f"{text} {mask}" if text[-1:].strip() else text + mask
 
 
+def _agreed(spellings: list[list[int]]) -> list[int]:
+    """The tokens that all begin with."""
+    places = zip(*spellings, strict=False)
+    return [own[0] for own in takewhile(lambda own: len(set(own)) == 1, places)]
+
+
 def _joined(chat: list[Json]) -> str:
     return "\n\n".join(message["content"] for message in chat)
 
@@ -258,9 +265,9 @@ class _Transformer:
         import torch
 
         ids, at, spelt = self._place(row, labels, ())
-        lead = [] if self.masked else os.path.commonprefix(spelt)  # noqa: RUF071
+        lead = [] if self.masked else _agreed(spelt)
         ids, at = [*ids, *lead], at + len(lead)
-        first = len(os.path.commonprefix([ids[:-1], self._encode(row, blank=True)]))  # noqa: RUF071
+        first = len(_agreed([ids[:-1], self._encode(row, blank=True)]))
         output = self.model(self.batch(ids), output_hidden_states=True)
         layers = torch.cat(output.hidden_states[(len(output.hidden_states) - 1) // 2 : -1]).float()
         states = torch.nn.functional.rms_norm(layers, layers.shape[-1:]).mean(0)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from os.path import commonprefix
 
 from promptshear.config.settings import TaskSettings
 from promptshear.config.tools import as_tools
@@ -16,6 +15,7 @@ from promptshear.data.table import Row, Table
 from promptshear.errors import UsageError
 from promptshear.prepare.user_prompt import UserPrompts
 from promptshear.prompts import fewshot, template
+from promptshear.prompts.prefixes import common_prefix
 from promptshear.prompts.template import Part, Prompt
 
 TURNS = "turns"  # A column of HISTORY and TEXT together.
@@ -145,12 +145,12 @@ def _turns(row: Row) -> str:
 
 def _shared(texts: Sequence[str]) -> tuple[str, str]:
     """The whole sentences that all the texts start with, and those that they end with."""
-    opening = _SENTENCES.match(commonprefix(texts))  # noqa: RUF071
+    opening = _SENTENCES.match(common_prefix(texts))
     head = opening[0] if opening else ""
     tail = texts[0][len(head) :]
     for text in texts:
         if not text.endswith(tail, len(head)):
-            tail = commonprefix([tail[::-1], text[len(head) :][::-1]])[::-1]  # noqa: RUF071
+            tail = common_prefix([tail[::-1], text[len(head) :][::-1]])[::-1]
     end = _SENTENCE_END.search(tail)
     return head, tail[end.start() :] if end else ""
 

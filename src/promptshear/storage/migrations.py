@@ -1,7 +1,6 @@
 """Bring a run of format 1, which version 0.2.0 wrote, up to the present format."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from promptshear.config.budget import Budget
 from promptshear.data.groups import group_numbers
+from promptshear.prompts.prefixes import common_prefix
 from promptshear.prompts.template import MASK, Part, Prompt
 from promptshear.results.result import FORMAT, Comparison, Result, TaskRecord
 from promptshear.search.registry import METHODS
@@ -167,7 +167,7 @@ def _frozen_span(
 
     def likeness(span: slice) -> int:
         sides = [text[: span.start][::-1], before[::-1]], [text[span.stop :], after]
-        return sum(len(os.path.commonprefix(side)) for side in sides)  # noqa: RUF071
+        return sum(len(common_prefix(side)) for side in sides)
 
     spans = (slice(*match.span(1)) for match in re.finditer(f"(?=({re.escape(frozen)}))", text))
     free = (span for span in spans if all(piece.kind == "text" for piece in pieces[span]))

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from typing import NamedTuple
 
 from promptshear.models.base import Complete, Query, Refusal, Reply, ScoreText
 from promptshear.models.matching import without_reasoning
+from promptshear.prompts.prefixes import common_prefix
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Consult, Steps
@@ -178,6 +178,6 @@ def trial_of(
 
 def _up_to_difference(one: str, other: str) -> tuple[Reply, Reply]:
     """Both texts, to the end of the first word in which they differ."""
-    shared = len(commonprefix([one, other]))  # noqa: RUF071
+    shared = len(common_prefix([one, other]))
     old, new = (t[:shared] + re.split(r"(?<=\S)\s", t[shared:])[0] for t in (one, other))
     return Reply(old, finished=False), Reply(new, finished=False)

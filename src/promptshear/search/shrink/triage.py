@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from os.path import commonprefix
 
 from promptshear.prompts import claims
 from promptshear.prompts.outline import Outline, Passage
+from promptshear.prompts.prefixes import common_prefix
 from promptshear.prompts.rules import VITAL
 from promptshear.search.requests import Steps
 from promptshear.search.shrink import questions
@@ -33,7 +33,7 @@ class Triage:
         self.repeats: dict[int, int] = {}  # And the first copy of each.
         firsts: dict[object, int] = {}
         follows_vital = False
-        title = commonprefix([own.headings for own in passages])  # noqa: RUF071
+        title = common_prefix([own.headings for own in passages] or [()])
         for number, own in enumerate(passages):
             continues = number and passages[number - 1].block == own.block and own.refers_back
             # Every row tests a format, and a title says only what the whole prompt is about.
