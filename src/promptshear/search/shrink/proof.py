@@ -3,7 +3,6 @@
 A search uses `Proof.attempt` as steps, and then reads `edits`, `prompt` and `findings`.
 """
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 
@@ -23,9 +22,6 @@ _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
 _SERVER_ROWS, _LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LOCAL_REWORDINGS = 3  # Of each passage. A batch of them takes little longer than one.
-_ECHO_SHARE = (
-    0.2  # Of the likelihood that a passage's removal loses, the most that a rewording may.
-)
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 _MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
 
@@ -234,13 +230,7 @@ class Proof:
             return edits
         prompts = {number: self.outline.edited({number: text}) for number, text in edits.items()}
         found = yield from self._each(prompts, REWORDED)
-
-        def holds(number: int, trial: Trial) -> bool:
-            """A reply echoes its rule's words, so it loses a little under any other words."""
-            effect = self._trials[number][self._witnesses[number]].nats or 0
-            return trial.outcome == "same" or (trial.nats or math.inf) <= _ECHO_SHARE * effect
-
-        return {n: edits[n] for n in edits if all(holds(n, own) for own in found[n].values())}
+        return {n: edits[n] for n in edits if all(t.outcome == "same" for t in found[n].values())}
 
     def _settle(
         self, edits: dict[int, str], reason: str, needed: Sequence[int] = ()
