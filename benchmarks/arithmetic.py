@@ -9,13 +9,9 @@ import transformers
 from promptshear.models.local.engine.kernels import PackedLinear, bfloat16_is_fast, can_pack
 
 
-def fastest_precision(device):
-    return "bfloat16" if bfloat16_is_fast(device) else "float32"
-
-
 def matrix_rate(device):
     """The best FLOP/s of a large product, in the device's fastest precision."""
-    dtype = getattr(torch, fastest_precision(device))
+    dtype = torch.bfloat16 if bfloat16_is_fast(device) else torch.float32
     rows, inner, columns = (1024, 768, 3072) if device.type == "cpu" else (8192, 8192, 8192)
     inputs, weight = (torch.randn(n, inner, device=device).to(dtype) for n in (rows, columns))
     multiply = partial(torch.nn.functional.linear, weight=weight)

@@ -13,9 +13,10 @@ import torch
 
 import promptshear
 from benchmarks import data
-from benchmarks.arithmetic import fastest_precision, matrix_rate
+from benchmarks.arithmetic import matrix_rate
 from benchmarks.runner import RESULTS, print_table, run
 from promptshear.data.demo import demo_rows
+from promptshear.models.local.model import default_precisions
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 TASKS = ("sst2", "subj", "agnews", "clinc-work", "tickets")
@@ -68,7 +69,7 @@ def granite():
 
 
 def free():
-    precision = fastest_precision(torch.device("cpu"))
+    precision, _ = default_precisions()
     table("free", GRANITE, "--unit", "word", "--dtype", precision, budgets=BUDGETS)
 
 

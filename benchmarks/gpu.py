@@ -19,10 +19,11 @@ from scipy.special import softmax
 from tokenizers import ByteLevelBPETokenizer
 
 import promptshear
-from benchmarks.arithmetic import fastest_precision, flop_per_token, matrix_rate
+from benchmarks.arithmetic import flop_per_token, matrix_rate
 from benchmarks.peers import harness, with_promptshear
 from benchmarks.peers.mutants import generation
 from promptshear.models.local.loading import Checkpoint, best_device
+from promptshear.models.local.model import default_precisions
 
 SHAPE = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 SIZES = {"8b": (4096, 14336, 32, 32), "tiny": (64, 128, 2, 8)}
@@ -81,7 +82,7 @@ def main():
     parser.add_argument("--candidates", type=int, default=3000, help="in the search")
     arguments = parser.parse_args()
     device, (rows, prompt) = best_device(), random_task()
-    precision = fastest_precision(device)
+    precision, _ = default_precisions()
     with tempfile.TemporaryDirectory() as folder:
         # Large weights make the answers depend on every word.
         small = save_model(Path(folder, "small"), "tiny", torch.float32, initializer_range=0.2)

@@ -302,7 +302,7 @@ class _Transformer:
             end = "." if self.masked else self.end_of_turn or "\n"
             labels = [label + end for label in labels]
         before, joined = self._ids(ending), [self._ids(ending + space + label) for label in labels]
-        kept = max(n for n in range(len(before) + 1) if all(j[:n] == before[:n] for j in joined))
+        kept = len(_agreed([before, *joined]))
         single = [self._ids(ending + space + word)[-1:] for word in words]
         return len(before) - kept, [ids[kept:] for ids in joined] + single
 

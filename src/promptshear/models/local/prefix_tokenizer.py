@@ -18,7 +18,7 @@ def encode_alike(encode: Callable[[list[str]], list[Ints]], texts: Sequence[str]
     Each text is read from a little before the opening's end. A cut can change the tokens next
     to it, so the join is made where the first text's two readings agree again.
     """
-    cut = len(common_prefix(list(texts))) - _OVERLAP_CHARACTERS
+    cut = len(common_prefix(texts)) - _OVERLAP_CHARACTERS
     if len(texts) < 3 or cut + _OVERLAP_CHARACTERS < LEAST_CHARACTERS:
         return encode(list(texts))
     whole, *tails = encode([texts[0], *(text[cut:] for text in texts)])
