@@ -161,6 +161,7 @@ class Reply(NamedTuple):
     finished: bool = True  # False when the token limit cut it off.
     # How near each label came to being the reply, and then the likeliest other token, as
     # log-probabilities up to a constant. They are read from the steps that decoding took anyway.
+    # A local model adds one more: the least by which any token of the reply beat the runner-up.
     scores: tuple[float, ...] | None = None
 
 

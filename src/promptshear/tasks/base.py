@@ -38,6 +38,7 @@ class Outcomes:
     replies: NDArray[np.object_] | None = None  # As the model gave them.
     forms: NDArray[np.object_] | None = None  # Each reply's, as `reply_form` names it.
     label_lead: Floats | None = None  # The top label's log-probability less any other token's.
+    token_lead: Floats | None = None  # The least by which a reply's token won. 0 if unknown.
     cut_off: NDArray[np.bool_] | None = None  # Whether the token limit ended the reply.
     feedback: NDArray[np.object_] | None = None  # What the metric found wrong, a fault to a line.
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from promptshear.models.base import Complete, MeanState, Query, Reply, ScoreText
+from promptshear.models.base import Complete, CompleteLabel, MeanState, Query, Reply, ScoreText
 from promptshear.models.local.decoding import batches as decoding
 from promptshear.models.local.decoding.kv_cache import KVCache
 from tests.models.local.plain import PROMPTS, Plain, ask, chat, deliver, engine, pairs
@@ -42,6 +42,13 @@ def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monke
             Reply(plain.tokenizer.decode(tokens[:limit]), finished=False)
             for tokens, limit in zip(written, limits, strict=True)
         ]
+
+
+def test_a_label_reply_ends_its_scores_with_its_closest_step(model, plain):
+    [reply] = ask(model, [CASE], CompleteLabel(6, labels=("good", "bad")))
+    context, written = plain.ids(plain.text(*CASE)), plain.generate(plain.text(*CASE), 6)
+    top = plain.log_probabilities(context + written[:-1])[len(context) - 1 :].topk(2).values
+    assert reply.scores[3:] == pytest.approx([(top[:, 0] - top[:, 1]).min().item()], abs=1e-3)
 
 
 def test_a_reply_is_cut_before_the_first_stop_string(model, plain):

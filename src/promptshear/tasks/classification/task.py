@@ -71,10 +71,11 @@ class Classification(Task):
         if outcomes.logprobs is None:
             return super().margins(outcomes)
         margins = np.diff(np.sort(outcomes.logprobs)[:, -2:])[:, 0]
-        if outcomes.label_lead is None:
+        if outcomes.label_lead is None or outcomes.token_lead is None:
             return margins
         # Any step of a longer reply could have gone another way.
-        return np.where(outcomes.forms == BARE_LABEL, np.minimum(margins, outcomes.label_lead), 0)
+        is_bare = outcomes.forms == BARE_LABEL
+        return np.where(is_bare, np.minimum(margins, outcomes.label_lead), outcomes.token_lead)
 
     def answer(self, row: Row) -> str:
         return self.labels[self.classes.index(row[self.column])]
@@ -167,15 +168,18 @@ class Classification(Task):
         )
         if not self.scores_replies:
             return outcomes
-        unscored = (0.0,) * (len(self.labels) + 1)
-        scores, other = np.hsplit(np.array([reply.scores or unscored for reply in replies]), [-1])
-        lead, read = scores.max(axis=1) - other[:, 0], np.flatnonzero(predicted != UNREADABLE)
+        numbers = np.zeros((len(replies), len(self.labels) + 2))
+        for own, reply in zip(numbers, replies, strict=True):
+            own[: len(reply.scores or ())] = reply.scores or ()
+        scores, other, token_lead = numbers[:, :-2], numbers[:, -2], numbers[:, -1]
+        lead, read = scores.max(axis=1) - other, np.flatnonzero(predicted != UNREADABLE)
         for row in read[scores[read].argmax(axis=1) != predicted[read]]:
             scores[row, predicted[row]] = scores[row].max() + _LEAST_LEAD
         lead = np.where(
             predicted == UNREADABLE, np.minimum(lead, -1), np.maximum(lead, _LEAST_LEAD)
         )
-        return replace(outcomes, logprobs=log_softmax(scores, axis=1), label_lead=lead)
+        logprobs = log_softmax(scores, axis=1)
+        return replace(outcomes, logprobs=logprobs, label_lead=lead, token_lead=token_lead)
 
     def _form(self, reply: str, match: int | None) -> str:
         is_bare = match is not None and _letters(reply) == _letters(self.labels[match])

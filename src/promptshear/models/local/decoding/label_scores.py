@@ -41,10 +41,12 @@ class LabelWatch:
         return self._rests.get(tuple(written))
 
     def step(self, logits: Floats) -> Floats:
-        """How far each watched token, and then the best of the rest, is behind the likeliest."""
-        rest = logits.copy()
+        """Less the top logit: each watched token's, the runner-up's and the best unwatched one."""
+        rest, top = logits.copy(), logits.argmax()
+        rest[top] = -np.inf
+        second, rest[top] = rest.max(), logits[top]
         rest[self._tokens] = -np.inf
-        return np.asarray(np.append(logits[self._tokens], rest.max()) - logits.max())
+        return np.asarray(np.append(logits[self._tokens], [second, rest.max()]) - logits[top])
 
     def scores(self, written: Sequence[int], steps: Sequence[Floats]) -> tuple[float, ...]:
         """Read where the reply first spells a label, or else at its start."""
@@ -60,7 +62,8 @@ class LabelWatch:
         for spelling, number in self._spellings.items():
             score = self._score(spelling, written[first:], steps[first:])
             scores[number] = max(scores[number], score)
-        return (*scores.tolist(), float(steps[first][-1]))
+        least_lead = -max(step[-2] for step in steps)
+        return (*scores.tolist(), float(steps[first][-1]), float(least_lead))
 
     def _score(
         self, spelling: tuple[int, ...], written: Sequence[int], steps: Sequence[Floats]
