@@ -2,6 +2,7 @@ import json
 import shutil
 from collections import Counter
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -42,6 +43,23 @@ def test_greedy_replies_equal_generate_however_they_are_batched(tiny_chat, monke
             Reply(plain.tokenizer.decode(tokens[:limit]), finished=False)
             for tokens, limit in zip(written, limits, strict=True)
         ]
+
+
+def test_replies_that_leave_their_drafts_fill_one_batch(tiny_causal, plain, monkeypatch):
+    model, rows = (
+        engine(tiny_causal),
+        [f"{word} and {n}" for word in ("Warm", "No") for n in range(8)],
+    )
+    capacity = replace(model.network.capacity, replies=8)
+    monkeypatch.setattr(model.network, "capacity", capacity)
+    model.forget()
+    ask(model, pairs(PROMPTS[:1], rows), Complete(12))
+    # The drafts hold for all but the shortest row and the longest, which fall in different batches.
+    cases = pairs(PROMPTS[:1], ["So", *rows[1:-1], "A row that is far longer than the others"])
+    expected = [plain.reply(plain.text(*case), 12) for case in cases]
+    with patch.object(decoding, "_decode_batch", wraps=decoding._decode_batch) as decoded:
+        assert [reply.text for reply in ask(model, cases, Complete(12))] == expected
+    assert [len(call.args[2]) for call in decoded.call_args_list] == [2]
 
 
 def test_a_label_reply_ends_its_scores_with_its_closest_step(model, plain):

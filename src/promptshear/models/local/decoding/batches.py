@@ -1,8 +1,8 @@
 """Generate replies, in batches that are as large as the memory for their keys allows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
+from itertools import accumulate, count, groupby, islice
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from promptshear.models.local.decoding.kv_cache import GROWTH, KVCache
 from promptshear.models.local.decoding.plain import decode_plainly
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.decoding.speculation import speculate
-from promptshear.models.local.engine.network import Network
-from promptshear.models.local.engine.prefix_tree import merge, shared_length
+from promptshear.models.local.engine.network import Keys, Network, joined_keys
+from promptshear.models.local.engine.prefix_tree import Ints, merge, shared_length
 from promptshear.models.local.engine.threads import in_threads, thread_count
 
 _LEAST_SEQUENCES_PER_THREAD = 64  # Below this, reading the weights costs more than the arithmetic.
@@ -29,12 +29,59 @@ def decode(network: Network, sampler: Sampler, sequences: Sequence[SequenceState
     batch_threads = threads if len(fast) >= threads * _LEAST_SEQUENCES_PER_THREAD else 1
     rounds = -(-len(fast) // (batch_threads * network.capacity.replies))
     allowed = network.capacity.key_bytes / network.bytes_per_token / batch_threads
-    batches = _batches(fast, -(-len(fast) // (batch_threads * rounds)), allowed)
+    most = -(-len(fast) // (batch_threads * rounds))
+    batches = _refilled(network, sampler, fast, most, allowed)
     while wave := list(islice(batches, batch_threads)):
-        work = [steps for batch in wave if (steps := _prefill(network, sampler, batch))]
         if network.head:
             network.head.choose(None, rough=network.dtype != torch.float32)
-        list(in_threads(work, len(work) or 1))
+        list(
+            in_threads([partial(_decode_batch, network, sampler, *own) for own in wave], len(wave))
+        )
+        wave.clear()  # Its keys must go before the next wave's are made.
+
+
+def _refilled(
+    network: Network,
+    sampler: Sampler,
+    sequences: Sequence[SequenceState],
+    most: int,
+    allowed: float,
+) -> Iterator[tuple[list[SequenceState], KVCache]]:
+    """Batches that are ready to decode. The places that drafts free go to the next sequences."""
+    left: list[SequenceState] = []
+    trees: list[tuple[Keys, list[Ints]]] = []
+    groups = count(1 + max(sequence.group for sequence in sequences))
+    for batch in _batches(sequences, most, allowed):
+        speculate(network, sampler, batch)
+        if not (batch := [sequence for sequence in batch if not sequence.reply]):
+            continue
+        # Only sequences that are read together share their prompt's keys.
+        renamed = {group: next(groups) for group in {sequence.group for sequence in batch}}
+        for sequence in batch:
+            sequence.group = renamed[sequence.group]
+        if len(list(_batches(left + batch, most, allowed))) > 1:
+            yield left, _kv_cache(left, trees)
+            left = []
+        left += batch
+        # The last token is the first step's, so reading the rest needs no logits.
+        tree, paths, _ = merge([sequence.tokens[:-1] for sequence in batch])
+        with torch.inference_mode():
+            trees.append((network.keys(tree), paths))
+        if 2 * len(left) > most:
+            yield left, _kv_cache(left, trees)
+            left = []
+    if left:
+        yield left, _kv_cache(left, trees)
+
+
+@torch.inference_mode()
+def _kv_cache(sequences: Sequence[SequenceState], trees: list[tuple[Keys, list[Ints]]]) -> KVCache:
+    """Empties `trees`, which has the keys and paths of each run of the sequences."""
+    firsts = accumulate((len(keys[0][0]) for keys, _ in trees), initial=0)
+    paths = [path + first for (_, own), first in zip(trees, firsts, strict=False) for path in own]
+    layers = joined_keys([keys for keys, _ in trees])
+    trees.clear()
+    return KVCache(layers, paths, [sequence.group for sequence in sequences])
 
 
 def _batches(
@@ -61,20 +108,6 @@ def _batches(
             batch.append(sequence)
             longest_shared, longest_own, most_written = sizes
     yield batch
-
-
-@torch.inference_mode()
-def _prefill(
-    network: Network, sampler: Sampler, sequences: Sequence[SequenceState]
-) -> Callable[[], None] | None:
-    """Read the contexts and drafts. Gives the work that is left, if any is."""
-    speculate(network, sampler, sequences)
-    if not (sequences := [sequence for sequence in sequences if not sequence.reply]):
-        return None
-    # The last token is the first step's, so reading the rest needs no logits.
-    tree, paths, _ = merge([sequence.tokens[:-1] for sequence in sequences])
-    kv_cache = KVCache(network.keys(tree), paths, [sequence.group for sequence in sequences])
-    return partial(_decode_batch, network, sampler, sequences, kv_cache)
 
 
 @torch.inference_mode()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from promptshear.models.local.decoding.sampling import Sampler, SequenceState
 from promptshear.models.local.engine.network import Network
@@ -11,6 +12,7 @@ from promptshear.models.local.engine.prefix_tree import merge
 _FIRST_GUESS = 8  # Tokens. A reply that has matched so far is trusted for as many again.
 
 
+@torch.inference_mode()
 def speculate(network: Network, sampler: Sampler, sequences: Sequence[SequenceState]) -> None:
     """Extend each sequence for as long as its draft holds. Only the model chooses tokens."""
     running = [own for own in sequences if own.watch or own.draft]

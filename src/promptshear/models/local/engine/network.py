@@ -27,6 +27,15 @@ _CACHE_SHARE = 0.25  # Of the memory for keys.
 _MOST_CACHED_TOKENS = 2**16
 
 
+def joined_keys(records: list[Keys]) -> Keys:
+    """The records' nodes in turn. They are emptied on the way, so that memory does not double."""
+    layers = []
+    while records[1:] and records[0]:
+        keys, values = zip(*(record.pop(0) for record in records), strict=True)
+        layers.append((torch.cat(keys), torch.cat(values)))
+    return layers or records[0]
+
+
 class Network:
     """`checks.load_network` makes one, and finds out how it may be run."""
 
@@ -83,11 +92,7 @@ class Network:
                 list(self._compute(piece, nodes, nodes[:0], 1, None, (cache, slots)))
             own = self.tensor(slots[above:])
             records.append([(keys[own], values[own]) for keys, values in cache.layers])
-        layers = []
-        while records[1:] and records[0]:
-            keys, values = zip(*(record.pop(0) for record in records), strict=True)
-            layers.append((torch.cat(keys), torch.cat(values)))
-        return layers or records[0]
+        return joined_keys(records)
 
     def cache_for(self, tree: PrefixTree) -> PrefixCache:
         """It grows past its usual size only to hold the longest path."""
