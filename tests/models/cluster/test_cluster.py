@@ -22,14 +22,14 @@ from ray.cluster_utils import Cluster
 
 import promptshear
 from promptshear.errors import RunStoppedError, UsageError
-from promptshear.models.base import Complete, Query
+from promptshear.models.base import Complete, Query, ScoreLabels, ScoreText
 from promptshear.models.cluster import pool as pool_module
 from promptshear.models.cluster.joining import join, private_nodes, share_of_each
 from promptshear.models.cluster.model import ClusterModel
 from promptshear.models.cluster.pool import Pool
 from promptshear.models.local.loading import Checkpoint
 from tests.jobs import COMMAND, PROMPT, reviews, write_csv
-from tests.models.local.plain import chat, deliver, engine, pairs, probabilities
+from tests.models.local.plain import ROWS, chat, deliver, engine, pairs, probabilities
 
 LABELS = ["very bad", "very good", "fine"]
 
@@ -120,6 +120,17 @@ class TestTwoNodes:
         assert share_of_each(2) == {"num_cpus": 1, "num_gpus": 0}
         with pytest.raises(UsageError, match="room for 2"):
             share_of_each(3)
+
+    @pytest.mark.parametrize(
+        "question", [Complete(5), ScoreLabels(tuple(LABELS)), ScoreText("quite good")], ids=repr
+    )
+    def test_workers_price_a_large_batch_as_one_process_does(self, grown, tiny_chat, question):
+        rows = [f"{row} {'no ' * (number % 7)}{number}" for row in ROWS for number in range(25)]
+        queries = [Query(chat(*case), question) for case in pairs(rows=rows)]
+        spread, alone = on(grown[0], tiny_chat), engine(tiny_chat).prepare(queries)
+        with patch.object(spread.encoder, "encode", side_effect=AssertionError):
+            batch = spread.prepare(queries)
+        assert (batch.limit, batch.expected) == (alone.limit, alone.expected)
 
     def test_answers_match_one_process_until_the_last_worker_is_killed(
         self, grown, tiny_chat, tiny_masked

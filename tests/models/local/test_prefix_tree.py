@@ -121,3 +121,12 @@ def test_a_cached_prefix_is_not_computed_again(tiny_causal):
             tree, [path], _ = merge([np.append(prefix, tail)])
             list(network.logits(tree, path[-1:], COLUMNS))
     assert (sum(widths[:-1]), widths[-1]) == (203, 2)
+
+
+def test_fingerprints_count_the_nodes_that_two_trees_would_have_as_one():
+    chance = np.random.default_rng(0)
+    for _ in range(50):
+        sequences = [chance.integers(0, 3, chance.integers(1, 7)) for _ in range(12)]
+        halves = (merge(own) for own in (sequences[:6], sequences[6:]))
+        found = [tree.fingerprints(paths) for tree, paths, _ in halves]
+        assert len(np.union1d(*found)) == len(merge(sequences)[0])

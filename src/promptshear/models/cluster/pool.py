@@ -1,21 +1,28 @@
 """A run's actors, and the redoing of what a lost one leaves."""
 
 import logging
+import pickle
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import ray
 
 from promptshear.errors import PromptshearError, RunStoppedError
 from promptshear.messages import counted
-from promptshear.models.base import ModelInfo, Query, TokenCount, Value
+from promptshear.models.base import ModelInfo, Query
 from promptshear.models.cluster.joining import join, share_of_each
+from promptshear.models.cluster.packing import pack
 from promptshear.models.cluster.sharding import shard
 from promptshear.models.cluster.worker import Worker
 
 QUIET_SECONDS = 30
 MOST_WAIT_SECONDS = 900  # An autoscaler takes minutes to start a node.
+
+
+class Shard(NamedTuple):
+    places: list[int]  # In the batch.
+    queries: bytes
 
 
 class Pool:
@@ -48,25 +55,25 @@ class Pool:
             if found := dict(self._results(calls)):
                 return list(found.values())
 
-    def answer(
-        self, info: ModelInfo, queries: Sequence[Query]
-    ) -> tuple[dict[int, Value], dict[int, TokenCount]]:
-        values: dict[int, Value] = {}
-        counts: dict[int, TokenCount] = {}
-        while left := [place for place in range(len(queries)) if place not in values]:
-            cut = shard(
-                [queries[place] for place in left], len(self._living()), info.shares_prefixes
-            )
-            shards = [[left[index] for index in own] for own in cut]
+    @property
+    def is_started(self) -> bool:
+        return "actors" in vars(self)
+
+    def shards(self, info: ModelInfo, queries: Sequence[Query]) -> list[Shard]:
+        """At most one for each worker."""
+        cut = shard(queries, len(self._living()), info.shares_prefixes)
+        return [Shard(places, pack(queries[place] for place in places)) for places in cut]
+
+    def map(self, method: str, info: ModelInfo, shards: Sequence[Shard]) -> list[Any]:
+        """A worker's result for each shard."""
+        results: dict[int, Any] = {}
+        while left := [number for number in range(len(shards)) if number not in results]:
             calls = [
-                actor.answer.remote(info, [queries[p] for p in places])
-                for actor, places in zip(self.actors, shards, strict=False)
+                actor.work.remote(method, info, shards[number].queries)
+                for actor, number in zip(self._living(), left, strict=False)
             ]
-            for number, delivery in self._results(calls):
-                places = shards[number]
-                values |= {places[index]: value for index, value in delivery.values.items()}
-                counts |= {places[index]: count for index, count in delivery.counts.items()}
-        return values, counts
+            results |= {left[place]: pickle.loads(result) for place, result in self._results(calls)}
+        return [results[number] for number in range(len(shards))]
 
     def _living(self) -> list[Any]:
         if not self.actors:

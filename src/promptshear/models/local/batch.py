@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from promptshear.errors import RunStoppedError
 from promptshear.models.base import Delivery, TokenCount, Usage, Value
 from promptshear.models.local.engine.capacity import raise_unless_out_of_memory
+from promptshear.models.local.engine.prefix_tree import Ints, PrefixTree
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class LocalBatch:
     counts: Callable[[], Sequence[TokenCount]] = list  # Each query's, once computed.
     likely_output: int = 0  # `limit` counts each reply at its longest.
     shrink: Callable[[], bool] = lambda: False  # Make the passes smaller, if they can be.
+    merged: tuple[PrefixTree, Sequence[Ints]] | None = None  # Its chats, as a tree and paths in it.
 
     @property
     def expected(self) -> Usage:

@@ -1,6 +1,6 @@
 """A Hugging Face model as a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import takewhile
@@ -28,6 +28,7 @@ from promptshear.models.base import (
     ScoreText,
     TokenCount,
     Usage,
+    Value,
 )
 from promptshear.models.local.batch import LocalBatch
 from promptshear.models.local.decoding.batches import decode
@@ -161,24 +162,22 @@ class LocalModel:
                 return self._prepare_states(cast(list[MeanState], questions))
             case BestLabel():
                 plan = self._plan(chats, cast(list[BestLabel], questions))
-                return LocalBatch(
-                    Usage(self._price(plan.tree)), lambda: best_first(self.network, plan)
-                )
+                return self._scoring(plan, lambda: best_first(self.network, plan))
             case ScoreLabels():
                 plan = self._plan(chats, cast(list[ScoreLabels], questions))
                 counts = [TokenCount(len(path), 0) for path in plan.paths]
-                return LocalBatch(
-                    Usage(self._price(plan.tree)),
+                return self._scoring(
+                    plan,
                     lambda: (
                         read_features(self.network, self.encoder, chats, plan)
                         if isinstance(questions[0], ReadFeatures)
                         else plan.scores(self.network)
                     ),
-                    lambda: counts,
+                    counts,
                 )
             case LikelyWords(count):
                 plan = self._plan(chats, [ScoreLabels(("a",))] * len(chats))
-                return LocalBatch(Usage(self._price(plan.tree)), lambda: self._likely(plan, count))
+                return self._scoring(plan, lambda: self._likely(plan, count))
             case Attribute():
                 return self._prepare_attribution(cast(list[Attribute], questions))
         raise UsageError(f"{self.info.name} cannot write text. Choose a causal model.")
@@ -187,6 +186,15 @@ class LocalModel:
         plan = plan_scoring(self.encoder, self._label_tokenizer, chats, questions)
         self._check_fits(chats, plan.paths, plan.tree.longest)
         return plan
+
+    def _scoring(
+        self,
+        plan: ScoringPlan,
+        compute: Callable[[], Sequence[Value]],
+        counts: Sequence[TokenCount] = (),
+    ) -> LocalBatch:
+        merged = None if self.info.masked else (plan.tree, plan.paths)
+        return LocalBatch(Usage(self._price(plan.tree)), compute, lambda: counts, merged=merged)
 
     def _check_fits(self, chats: Sequence[Chat], paths: Sequence[Ints], tokens: int) -> None:
         if self.info.context and tokens > self.info.context:
@@ -235,6 +243,7 @@ class LocalModel:
             likely_output=sum(
                 min(s.limit, _LABEL_TOKENS) if s.watch else s.limit // 2 for s in sequences
             ),
+            merged=(tree, paths),
         )
 
     def _prepare_likelihood(self, chats: Sequence[Chat], texts: Sequence[ScoreText]) -> LocalBatch:
@@ -243,9 +252,7 @@ class LocalModel:
         ]
         plan = replace(self._plan(chats, labels), needs_normaliser=True)
         counts = np.bincount(plan.owners)[:, None]
-        return LocalBatch(
-            Usage(self._price(plan.tree)), lambda: list(plan.scores(self.network) / counts)
-        )
+        return self._scoring(plan, lambda: list(plan.scores(self.network) / counts))
 
     def _prepare_states(self, questions: Sequence[MeanState]) -> LocalBatch:
         chats = [chat for question in questions for chat in question.examples]
@@ -254,7 +261,9 @@ class LocalModel:
         cuts = np.cumsum([len(question.examples) for question in questions])[:-1]
         ends, layers = np.split([path[-1] for path in paths], cuts), [q.layer for q in questions]
         return LocalBatch(
-            Usage(self._price(tree)), lambda: mean_states(self.network, tree, ends, layers)
+            Usage(self._price(tree)),
+            lambda: mean_states(self.network, tree, ends, layers),
+            merged=(tree, paths),
         )
 
     def _likely(self, plan: ScoringPlan, count: int) -> list[Reply]:

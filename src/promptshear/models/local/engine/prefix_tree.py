@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+_SPLITMIX = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,15 @@ class PrefixTree:
         before = np.append(0, np.bincount(targets, minlength=len(self)).cumsum())
         nodes = np.flatnonzero(before[self.ends] > before[:-1])
         return self._of(nodes), nodes
+
+    def fingerprints(self, paths: Sequence[Ints]) -> NDArray[np.uint64]:
+        """For each node on these paths, a hash of its prefix, which is the same in any tree."""
+        mixed = (self.tokens << 32 | self.depths + 1).astype(np.uint64)
+        for factor in _SPLITMIX:
+            mixed = (mixed ^ mixed >> np.uint64(31)) * factor
+        steps = np.append(mixed, np.uint64(0))
+        np.subtract.at(steps, self.ends, mixed)  # A token counts until its subtree ends.
+        return steps.cumsum(dtype=np.uint64)[np.unique(np.concatenate(paths))]
 
     def _of(self, nodes: Ints) -> PrefixTree:
         ends = np.searchsorted(nodes, self.ends[nodes])
