@@ -5,7 +5,7 @@ import numpy as np
 from promptshear.models.base import MeanState, ModelInfo, Query, Reply, ScoreText
 from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Limits, Problem
-from promptshear.search.requests import ReadStates, Rewrite, Score
+from promptshear.search.requests import Consult, ReadStates, Rewrite, Score
 from promptshear.tasks.classification.task import Classification
 
 PAPER_PROMPT = "{text}\nClassify the following sentence.\nclass:"
@@ -74,6 +74,8 @@ def drive(steps, problem, rewriter, target=likes_mood):
         elif isinstance(request, ReadStates):
             chats = [problem.task.layout.chat(p, problem.table[row]) for p, row in request.cases]
             answer = np.array([target(Query(chat, MeanState((chat,)))) for chat in chats])
+        elif isinstance(request, Consult):
+            answer = ask(request.role, request.queries)
         elif isinstance(request, Score):
             rows = [problem.table[row] for row in request.rows]
             answer = (request.task or problem.task).measure(request.prompts, rows, ask)

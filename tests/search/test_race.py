@@ -15,6 +15,7 @@ from promptshear.search.auto.method import Auto, AutoSettings
 from promptshear.search.auto.race import Race
 from promptshear.search.costs import Tally, rows_within
 from promptshear.search.problem import Costs
+from promptshear.tasks.search_plan import Round
 from tests.search.scripted import CLASSES, TABLE, drive, problem
 
 
@@ -29,7 +30,7 @@ def raced(tokens, moods):
     ]
     race = Race(job, board, board.fitness(0, shifts=False), words(job.start), random.Random(0))
     _, requests = drive(
-        race.run([becoming(child) for child in children], 10, tokens, 99, False), job, None
+        race.run([becoming(child) for child in children], Round((), 10), tokens, 99), job, None
     )
     return job, board, children, requests
 

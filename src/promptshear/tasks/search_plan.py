@@ -12,6 +12,7 @@ class Round(NamedTuple):
     size: float = 1.0  # Its budget, in usual rounds.
     combine: bool = False  # Also race sets of the edits that did well.
     shifts: bool = True  # Whether a child is like its parent, but for a shift in the label scores.
+    screen: bool = False  # Rank the children by likelihood first, if not all can be decoded.
 
 
 LEARN = Round((), 14)  # The rewriter proposes rules. With no rewriter, nothing is raced.

@@ -47,6 +47,7 @@ class AutoSettings(MethodSettings):
     rewrites: int = Field(6, ge=0, description="Rules asked for at once. With 0, none are.")
     shifts: bool = Field(True, description="Forecast an edit from how it shifts label scores.")
     combinations: bool = Field(True, description="Race sets of edits whose shifts add up well.")
+    likelihood: bool = Field(True, description="Rank small edits before decoding any.")
     wording: bool = Field(True, description="Try other layouts, and add text.")
     demonstrations: bool = Field(True, description="Add and reorder demonstrations.")
 
@@ -176,12 +177,14 @@ class Auto(Method):
         # Only the learner cuts a rule that it added, and then whole.
         if rules := [text for text in self.rules if text in parent.text]:
             groups = [[e for e in own if _holds(applied(units, [e]), rules)] for own in groups]
-        # Without a shift to measure, a few rows say too little.
-        rows = round_.first_rows if fitness.uses_shifts else max(round_.first_rows, 6)
-        race = Race(problem, self.leaderboard, fitness, units, self.rng)
-        yield from race.run(
-            alternating(*groups), rows, tokens, most, round_.combine and settings.combinations
+        round_ = round_._replace(
+            # Without a shift to measure, a few rows say too little.
+            first_rows=round_.first_rows if fitness.uses_shifts else max(round_.first_rows, 6),
+            combine=round_.combine and settings.combinations,
+            screen=round_.screen and settings.likelihood,
         )
+        race = Race(problem, self.leaderboard, fitness, units, self.rng)
+        yield from race.run(alternating(*groups), round_, tokens, most)
         return any(groups)
 
     def _patience(self, played: int, left: Allowance, whole: Allowance) -> float:

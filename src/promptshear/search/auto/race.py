@@ -10,10 +10,12 @@ from promptshear.prompts.units import Units
 from promptshear.search.auto.edits import Edit, applied, compatible
 from promptshear.search.auto.fitness import Forecast, MetricFitness
 from promptshear.search.auto.leaderboard import Leaderboard
+from promptshear.search.auto.screening import screened
 from promptshear.search.costs import Tally
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Score, Steps
 from promptshear.tasks.base import Outcomes
+from promptshear.tasks.search_plan import Round
 
 _GROWTH = 4  # Each leg has this many times the rows of the last.
 _SURVIVING_SHARE = 0.4
@@ -30,9 +32,7 @@ class Race:
     units: Units  # The parent's.
     rng: random.Random
 
-    def run(
-        self, edits: Sequence[Edit], first_rows: int, tokens: float, most: float, combine: bool
-    ) -> Steps[None]:
+    def run(self, edits: Sequence[Edit], round_: Round, tokens: float, most: float) -> Steps[None]:
         """Spend about `tokens` on at most `most` rivals, and a little more to finish the leader."""
         parent = self.units.prompt
         rows, finished = self.leaderboard.rows, self.leaderboard.outcomes
@@ -43,7 +43,13 @@ class Race:
             parent, finished[parent]
         )
         order = self.leaderboard.order(self.rng)
-        legs = _legs(first_rows, len(rows))
+        legs = _legs(round_.first_rows, len(rows))
+        if round_.screen and self._affordable(rivals, legs[0], tokens / len(legs))[0] != rivals:
+            share = tokens / (len(legs) + 1)
+            rivals, cost = yield from screened(
+                self.problem, self.leaderboard, parent, rivals, share, self.rng
+            )
+            tokens -= cost
         for leg, (done, count) in enumerate(zip([0, *legs], legs, strict=False)):
             rivals, cost = self._affordable(rivals, count - done, tokens / (len(legs) - leg))
             if not rivals:
@@ -60,7 +66,7 @@ class Race:
                         finished[child] = own
                 return
             forecasts = {p: self._forecast(p, own, places) for p, own in outcomes.items()}
-            if combine and leg == 0:
+            if round_.combine and leg == 0:
                 ranked = sorted(forecasts, key=lambda p: -forecasts[p].value)[:_MOST_TRIED]
                 forecasts |= self._combined({made[p]: (p, outcomes[p]) for p in ranked}, places)
             hopeful = [p for p, f in forecasts.items() if f.value + f.doubt / 2 > to_beat]

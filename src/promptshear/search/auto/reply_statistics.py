@@ -4,8 +4,11 @@ import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from statistics import fmean, pstdev
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from statistics import fmean
+
+import numpy as np
 
 from promptshear.search.problem import Problem
 from promptshear.tasks.base import Outcomes
@@ -34,13 +37,22 @@ class ReplyStatistics:
         A row that every prompt gets right, or none does, costs as much and ranks nothing.
         """
         seen = [self._values[row] for row in rows]
-        spreads = [pstdev(own) if own else 0.0 for own in seen]
+        spreads = [float(np.std(own)) if own else 0.0 for own in seen]
         usual = fmean(spreads) or 1.0
         weights = [
             (len(own) * spread + _PRIOR_REPLIES * usual) / (len(own) + _PRIOR_REPLIES)
             for own, spread in zip(seen, spreads, strict=True)
         ]
         return sorted(range(len(rows)), key=lambda place: rng.expovariate(weights[place]))
+
+    def better_replies(
+        self, values: Mapping[int, float], count: int, rng: random.Random
+    ) -> dict[int, str]:
+        """Some rows' best known replies, drawn from those that beat the rows' `values`."""
+        best = {row: max(self._replies[row].items(), key=itemgetter(1)) for row in values}
+        rows = [row for row, (reply, value) in best.items() if reply and value > values[row]]
+        rows.sort(key=lambda row: rng.expovariate(best[row][1] - values[row]))
+        return {row: best[row][0] for row in rows[:count]}
 
     def telling_words(self) -> list[str]:
         """Words that a row's better replies have, and that its worse ones and its inputs lack."""

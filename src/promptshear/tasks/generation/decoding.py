@@ -20,6 +20,11 @@ class Decoding(BaseModel):
     top_k: int | None = None
     best_of: int = 1
 
+    @property
+    def ending(self) -> str:
+        """The character that ends a reply, if one does."""
+        return next((mark for mark in self.stop if len(mark) == 1), "")
+
 
 def token_limit(answers: Sequence[str], tokens: Callable[[str], float]) -> int:
     """Room for twice the longest of some answers like those expected."""

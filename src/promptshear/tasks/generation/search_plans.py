@@ -7,7 +7,7 @@ _LONG = 300  # A prompt of this length gets several rounds of large cuts first.
 _RESTRUCTURE = Round(
     ("paragraph-drops", "drops", "returns", "demonstrations"), 2 * _ROWS, "sentence"
 )
-_POLISH = Round(("drops", *["scattered-drops"] * 4, "telling-words"), _ROWS)
+_POLISH = Round(("drops", *["scattered-drops"] * 4, "telling-words"), _ROWS, screen=True)
 _SENTENCES = Round(("sentence-drops",), _ROWS, "sentence")
 _EXAMPLES = Round(("fewer-examples", "more-examples", "example-order"), _ROWS)
 

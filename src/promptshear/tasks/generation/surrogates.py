@@ -17,8 +17,7 @@ class Likelihood(Generation):
     """A row's value is the mean log-probability of its reference answer's tokens."""
 
     def query(self, prompt: Prompt, row: Row, sample: int = 0) -> Query:
-        ending = next((mark for mark in self.decoding.stop if len(mark) == 1), "")
-        question = ScoreText(self.case(row).reference.strip(), ending)
+        question = ScoreText(self.case(row).reference.strip(), self.decoding.ending)
         return Query(self.layout.chat(prompt, row), question)
 
     def measure(self, prompts: Sequence[Prompt], rows: Sequence[Row], ask: Ask) -> list[Outcomes]:
