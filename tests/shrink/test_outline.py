@@ -147,3 +147,19 @@ def test_a_rewording_keeps_the_details(new, keeps):
 )
 def test_plain_differences_need_no_judge(one, other, differ):
     assert plainly_differ(Reply(one), Reply(other)) == differ
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        ['Tenant: My tap drips.\n{"queue": "plumbing"}'],
+        ["Guest: Hi.\nHost: Hello. Come in.", "Guest: Bye.\nHost: So long."],
+        ["**Guest**: Hi.\n\n**Host**: Hello.", "**Guest**: Bye.\n\n**Host**: So long."],
+    ],
+)
+def test_an_example_stays_whole_whoever_speaks(shown):
+    passages = outline("\n\n".join(["EXAMPLES", "Note: be brief.", *shown])).passages
+    assert [(own.text, own.is_example) for own in passages] == [
+        ("Note: be brief.", False),
+        *((text, True) for text in shown),
+    ]

@@ -28,6 +28,8 @@ _LABEL = re.compile(r"[\W_]*[\w ]{1,20}[*_]*:")
 _OPENS_EXAMPLE = re.compile(
     r"(?i)[\W_]*(?:example\b[^\n:]{0,30}|user|customer|human|input|question|q)[*_]*:"
 )
+_EXAMPLES = re.compile(r"(?i)\b(?:example|sample)")
+_LINE_LABEL = re.compile(r"^[*_]*\w[\w ]{0,19}[*_]*:", re.MULTILINE)
 _CONDITION = re.compile(r"(?i)[\W_]*(?:if|when|whenever|unless|for|once|in case)\b")
 _REFERS_BACK = re.compile(
     r"(?i)[\W_]*(?:it(?! is \w+ (?:\w+ )?(?:to|that))|its|this|that|these|those|they|their|such"
@@ -156,7 +158,7 @@ class Outline:
         is_open = False
         for node in blocks:
             start, stop = self._span(node)
-            opens = node.type == "paragraph" and _OPENS_EXAMPLE.match(self._text, start)
+            opens = node.type == "paragraph" and self._opens_example(start, stop)
             if self._level(node) or self._in_example(start):
                 is_open = False
             elif (
@@ -168,9 +170,22 @@ class Outline:
                 )
             ):
                 found[-1] = found[-1][0], stop
-            elif is_open := bool(opens):
+            elif is_open := opens:
                 found.append((start, stop))
         self._examples += found
+
+    def _opens_example(self, start: int, stop: int) -> bool:
+        """Under "Examples", so does a label that JSON answers, or the first label that recurs."""
+        text = self._text
+        if _OPENS_EXAMPLE.match(text, start):
+            return True
+        sections = [
+            text[a:b] for a, b, title in self._titles if a < start < b and _EXAMPLES.search(title)
+        ]
+        labels = _LINE_LABEL.findall("".join(sections[-1:]))
+        speaker = next((own for own in labels if labels.count(own) > 1), None)
+        label = _LINE_LABEL.match(text, start)
+        return bool(label and labels and (label[0] == speaker or "\n{" in text[start:stop]))
 
     def _read_blocks(self, blocks: list[SyntaxTreeNode], lead: str) -> None:
         own_lead = lead
