@@ -1,4 +1,4 @@
-"""Ranking children by likelihood, on a scripted model that says "yes" to as many rows as "mood"s."""
+"""Ranking children by likelihood, on a scripted model that says "yes" more for each "mood"."""
 
 import random
 

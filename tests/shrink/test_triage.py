@@ -43,3 +43,12 @@ def test_the_instruction_joins_the_first_turn_where_there_is_no_system_message()
     rest = [("assistant", "yes"), ("user", "b")]
     assert request.turns("b", takes_system=True) == [("system", "Sort."), ("user", "a"), *rest]
     assert request.turns("b", takes_system=False) == [("user", "Sort.\n\na"), *rest]
+
+
+def test_a_repeat_in_other_words_is_offered_as_a_cover():
+    text = (
+        "Keep every reply under 50 words. Smile. People are busy, so replies stay below 50 words."
+    )
+    triage = Triage(Outline(Prompt.parse(text, [])))
+    assert triage.cover(2, ()) == 0 and triage.cover(1, ()) is None
+    assert Triage(Outline(Prompt.parse(text.replace("50", "80", 1), []))).cover(2, ()) is None

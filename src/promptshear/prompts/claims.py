@@ -62,9 +62,15 @@ def is_marked(text: str) -> bool:
 
 
 def stems(text: str) -> frozenset[str]:
-    """Rough ones, of the words that carry meaning."""
-    words = re.findall(r"\w{3,}", text.casefold())
-    return frozenset(word.removesuffix("s")[:5] for word in words if word not in _COMMON)
+    """Rough ones, of the words and numbers that carry meaning.
+
+    >>> stems("the replies, 50") == stems("50 to a reply")
+    True
+    """
+    words = re.findall(r"\w{3,}|\w?\d\w?", text.casefold())
+    return frozenset(
+        re.sub(r"ies$", "y", w).removesuffix("s")[:5] for w in words if w not in _COMMON
+    )
 
 
 def keeps_details(old: str, new: str) -> bool:

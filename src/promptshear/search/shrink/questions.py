@@ -127,7 +127,7 @@ def equivalent(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
     keeps = yield Choose(
         [_tagged(own) for own in blocks],
         ("yes", "no"),
-        "Does the second instruction demand all that the first does? Answer yes or no.",
+        f"Does the second instruction demand all that the first does? {_DATA} Answer yes or no.",
         [(_tagged({"first": a, "second": b}), answer) for a, b, answer in _REWORDINGS],
     )
     passed = [place for place, own in enumerate(keeps) if own["yes"] > _CONVINCED]
