@@ -1,7 +1,7 @@
 """Hand work to an engine's process, and time it there."""
 
 import json
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,9 +33,14 @@ def serve(load):
         start = time.perf_counter()
         result = answer(batch)
         result["seconds"] = time.perf_counter() - start
-        result["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        result["peak_gb"] = _peak_bytes() / 1e9
         results.append(result)
     path.write_text(json.dumps(results))
+
+
+def _peak_bytes():
+    """`getrusage` would start from the size of the process that started this one."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def texts(batch):

@@ -21,13 +21,18 @@ ENVIRONMENT = {
 SETTINGS = {"enable_prefix_caching": True, "block_size": 32, "max_num_batched_tokens": 1024}
 
 
-def load(job):
+def engine(job):
     os.environ.update(ENVIRONMENT | os.environ)
-    from vllm import LLM, SamplingParams
+    from vllm import LLM
 
-    llm = LLM(
-        job["model"], dtype=job["precision"], max_model_len=1024, **SETTINGS | job["settings"]
-    )
+    settings = SETTINGS | {"max_model_len": 1024} | job["settings"]
+    return LLM(job["model"], dtype=job["precision"], **settings)
+
+
+def load(job):
+    llm = engine(job)
+    from vllm import SamplingParams
+
     tokenizer = llm.get_tokenizer()
 
     def generate(batch, **options):
