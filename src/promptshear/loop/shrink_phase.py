@@ -39,22 +39,22 @@ class ShrinkPhase(Phase):
         self._begin("Shrinking", 1 - share)
         with suppress(BudgetSpent):
             driver.drive(method.search())
-        best = method.proof.prompt
-        driver.seen.add(best.source)
+        driver.seen.add(method.proof.prompt.source)
 
         # How long the check takes cannot be known, and a result without it is worth nothing.
         budget = evaluator.budget
         is_timed = budget.unit == "seconds"
         self._begin("Checking", math.inf if is_timed else 1 + budget.top_up / budget.amount)
         evaluator.retries_refusals = True
+        tokens = self._held_out_tokens(rows, written)
         try:
-            held = driver.drive(method.hold_out(job.spec.rows.test[:rows], written))
+            held = driver.drive(method.hold_out(job.spec.rows.test[:rows], written, tokens))
         except BudgetSpent:
             raise UnpaidTestError(
                 "The held-out check needs more than is left of the budget. Add to it with "
                 "`promptshear resume RUN --budget AMOUNT`, in the same unit."
             ) from None
-        tested = self._tested(held)
+        best, tested = method.proof.prompt, self._tested(held)
         findings = Findings(best, None, {}, [], [], driver.refusals, Lessons([], None))
         result = assemble(
             job, findings, tested, evaluator, evaluator.usage, self._earlier, self._store.folder

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from promptshear.models.base import Complete, Query, Refusal, Reply, ScoreText
@@ -12,6 +13,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.search.problem import Problem
 from promptshear.search.requests import Consult, Steps
 from promptshear.search.shrink import questions
+from promptshear.search.shrink.details import Details
 from promptshear.search.shrink.findings import Outcome, Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.tasks.generation.metrics.same import is_structured, is_tool_call, plainly_differ
@@ -30,7 +32,12 @@ class Bar(NamedTuple):
     nats: float  # On a local model: the log-likelihood that the original's reply may lose...
     nats_per_token: float  # ...and how much more for each of its tokens.
     lead: int  # On a server: by how many the differing pairs of replies must outnumber the rest.
-    checks_fields: bool  # Whether a local model also generates, where replies have fields.
+    checks_fields: (
+        bool  # Whether a local model also generates, where replies have fields or details.
+    )
+
+    def allows(self, nats: float | None, tokens: int) -> bool:
+        return (nats or 0) <= self.nats + self.nats_per_token * tokens
 
 
 REWORDED = Bar(1.0, 0.03, 2, checks_fields=False)
@@ -41,8 +48,9 @@ HELD_OUT = Bar(2.5, 0.15, 4, checks_fields=True)
 
 
 class Behaviour:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, passages: Sequence[str]) -> None:
         self._problem = problem
+        self._details = Details(passages)
         self.is_local = problem.can_ask(ScoreText)
         self.first_replies: dict[Input, Reply] = {}  # The original's.
         task = problem.task
@@ -148,9 +156,29 @@ class Behaviour:
             zip(ties, (a - b for a, b in zip(both[::2], both[1::2], strict=True)), strict=True)
         )
         for place, trial in enumerate(trials):
-            most = bar.nats + bar.nats_per_token * model.length(trial.before)
+            holds = bar.allows(trial.nats, model.length(trial.before))
             flipped = place in differing and margins.get(place, _NEAR_TIE) >= _NEAR_TIE
-            trial.outcome = "changed" if flipped or (trial.nats or 0) > most else "same"
+            trial.outcome = "same" if holds and not flipped else "changed"
+        if bar.checks_fields:
+            yield from self._check_details(cases, trials)
+
+    def _check_details(self, cases: list[Pairing], trials: list[Trial]) -> Steps[None]:
+        """A loss that many cuts are allowed can hide a rule that is no longer obeyed."""
+        doubted = [
+            (case, trial)
+            for case, trial in zip(cases, trials, strict=True)
+            if trial.outcome == "same" and self._details.dropped(trial.before)
+            if not ALONE.allows(trial.nats, self._problem.model.length(trial.before))
+        ]
+        news = yield from self.replies([case for case, _ in doubted])
+        dropped = []
+        for (_, trial), new in zip(doubted, news, strict=True):
+            trial.after = new.text
+            dropped += [(text, trial) for text in self._details.dropped(trial.before, new.text)]
+        # A model also gives details where no rule calls for them, and is free to stop.
+        verdicts = yield from questions.may_concern([(text, own.input) for text, own in dropped])
+        for _, trial in compress(dropped, verdicts):
+            trial.outcome = "changed"
 
     def _nats(self, cases: Sequence[tuple[Prompt, Input, Reply]]) -> Steps[list[float]]:
         """Each reply's log-likelihood. Only one that finished is scored with its end token."""

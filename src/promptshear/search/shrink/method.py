@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 from scipy.special import bdtr
@@ -12,13 +13,14 @@ from promptshear.errors import UsageError
 from promptshear.prompts.template import Prompt
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
-from promptshear.search.requests import BudgetSpent, Steps
+from promptshear.search.requests import BudgetSpent, CheckBudget, Steps
 from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
 
 _FRESH_DRAW = 100
+_MOST_REPAIRS = 2
 _CHANCE = 0.05
 
 
@@ -65,14 +67,22 @@ class Shrink(Method):
             self.proof.passage_tokens
         )
 
-    def hold_out(self, rows: Sequence[Row], written: int) -> Steps[HeldOut]:
-        """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits."""
-        proof, behaviour, best = self.proof, self.proof.behaviour, self.proof.prompt
-        # The latest edits are those to rules, where a loss would matter most.
-        numbers = [n for n in reversed(proof.edits) if n not in proof.triage.repeats][:written]
-        texts = [proof.triage.in_context(number) for number in numbers]
-        fresh = yield from proof.inputs.write(texts, 2, _FRESH_DRAW)
-        inputs = [*map(proof.inputs.of_row, rows), *(own[0] for own in fresh if own)]
+    def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
+        """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
+
+        That costs at most `tokens`. The prompt may gain text back before it meets the rows.
+        """
+        proof, behaviour = self.proof, self.proof.behaviour
+        fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
+        # A written input that shows a change mends the prompt, and is then evidence no more.
+        for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():
+            trials = yield from behaviour.trials([(proof.prompt, own) for own in fresh], HELD_OUT)
+            changed = [*compress(fresh, (trial.outcome == "changed" for trial in trials))]
+            if not changed or (yield CheckBudget()).tokens < 2 * tokens * len(changed):
+                break
+            yield from proof.repair(changed)
+            fresh = yield from self._fresh_inputs(written, _FRESH_DRAW + draw)
+        best, inputs = proof.prompt, [*map(proof.inputs.of_row, rows), *fresh]
         olds = yield from behaviour.originals(inputs)
         inputs = [own for own, old in zip(inputs, olds, strict=True) if old.text] or inputs
         olds = yield from behaviour.originals(inputs)
@@ -96,3 +106,10 @@ class Shrink(Method):
         with suppress(BudgetSpent):  # Then a difference that may be chance counts as a change.
             trials = yield from behaviour.trials(cases, HELD_OUT)
         return HeldOut(inputs, trials, replies, {"start": own, "best": same})
+
+    def _fresh_inputs(self, count: int, draw: int) -> Steps[list[Input]]:
+        proof = self.proof
+        # The latest edits are those to rules, where a loss would matter most.
+        numbers = [n for n in reversed(proof.edits) if n not in proof.triage.repeats][:count]
+        texts = [proof.triage.in_context(number) for number in numbers]
+        return [own[0] for own in (yield from proof.inputs.write(texts, 2, draw)) if own]

@@ -30,7 +30,7 @@ class Proof:
     def __init__(self, problem: Problem, seed: int, rewords: bool) -> None:
         self.outline = Outline(problem.start)
         self.triage = Triage(self.outline)
-        self.behaviour = Behaviour(problem)
+        self.behaviour = Behaviour(problem, [passage.text for passage in self.outline.passages])
         self.inputs = Inputs(problem, seed, "".join(p.text for p in self.outline.passages[:1]))
         self.edits: dict[int, str] = {}  # Those that hold together, in the order of their proof.
         self.own: dict[int, list[Input]] = {}  # The inputs for each passage.
@@ -74,6 +74,16 @@ class Proof:
                 size = int(max(_LEAST_GROUP, min(affordable, _MOST_GROUP)))
                 yield from test(waiting[:size])
                 waiting = waiting[size:]
+
+    def repair(self, inputs: Sequence[Input]) -> Steps[None]:
+        """Put back edits until the replies to these inputs hold."""
+        for own in inputs:
+            while self.edits:
+                [trial] = yield from self.behaviour.trials([(self.prompt, own)], TOGETHER)
+                if trial.outcome != "changed":
+                    break
+                self._put_back((yield from self._culprit(self.edits, own)), trial)
+                self.edits = self._coherent(self.edits)
 
     def show_replies(self) -> Steps[None]:
         """Generate the replies that likelihood made needless, for the reader of the report."""

@@ -97,11 +97,15 @@ def kinds(texts: Sequence[str], needed: Sequence[float]) -> Steps[list[Kind]]:
 
 def concern(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
     """Whether each instruction applies to its message. A judge that agrees to anything fails."""
-    question = "Does the instruction apply to this message, so that it shapes the right reply?"
     asked = [*pairs, *((_UNRELATED, message) for _, message in pairs[:2])]
-    chances = yield from _yes(question, [{"instruction": a, "message": b} for a, b in asked])
+    chances = [own["yes"] for own in (yield _applies(asked))]
     is_sound = min(chances[len(pairs) :], default=0) < _LIKELY
     return [is_sound and chance > _SURE for chance in chances[: len(pairs)]]
+
+
+def may_concern(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
+    """False only where the judge is sure that the instruction does not apply to its message."""
+    return [own["no"] <= _SURE for own in (yield _applies(pairs))]
 
 
 def followed(cases: Sequence[tuple[str, str, str]]) -> Steps[list[bool | None]]:
@@ -118,7 +122,7 @@ def alike(cases: Sequence[tuple[str, str, str]]) -> Steps[list[bool]]:
         "and format? Mere wording does not matter."
     )
     blocks = [{"message": a, "first": b, "second": c} for a, b, c in cases]
-    return [chance > _LIKELY for chance in (yield from _yes(question, blocks))]
+    return [own["yes"] > _LIKELY for own in (yield _request(question, blocks))]
 
 
 def equivalent(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
@@ -137,8 +141,9 @@ def equivalent(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
     return [place in whole for place in range(len(pairs))]
 
 
-def _yes(question: str, cases: Sequence[dict[str, str]]) -> Steps[list[float]]:
-    return [own["yes"] for own in (yield _request(question, cases))]
+def _applies(pairs: Sequence[tuple[str, str]]) -> Choose:
+    question = "Does the instruction apply to this message, so that it shapes the right reply?"
+    return _request(question, [{"instruction": a, "message": b} for a, b in pairs])
 
 
 def _request(question: str, cases: Sequence[dict[str, str]]) -> Choose:
