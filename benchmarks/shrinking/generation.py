@@ -1,15 +1,19 @@
 """Greedy replies from plain `transformers`, so that the product does not grade itself."""
 
+import copy
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 BATCH = 12
+PRECISION = "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
 # Some chat templates print the date, which would change replies and their keys overnight.
 DATE_CALL, DATE = re.compile(r"strftime_now\([^)]*\)"), '"15 September 2025"'
 
@@ -36,7 +40,7 @@ class Chat:
 
     @cached_property
     def model(self):
-        return AutoModelForCausalLM.from_pretrained(self.name, dtype=torch.bfloat16)
+        return AutoModelForCausalLM.from_pretrained(self.name, dtype=PRECISION)
 
     def length(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
@@ -44,10 +48,8 @@ class Chat:
     def replies(self, system: str, inputs: list[str], limit: int) -> list[str]:
         texts = [self._rendered(system, text) for text in inputs]
         missing = [text for text in texts if not self._path(text, limit).exists()]
-        for start in range(0, len(missing), BATCH):
-            batch = missing[start : start + BATCH]
-            for text, reply in zip(batch, self._generate(batch, limit), strict=True):
-                save(self._path(text, limit), reply.strip())
+        for text, reply in zip(missing, self._generate(missing, limit), strict=True):
+            save(self._path(text, limit), reply.strip())
         return [load(self._path(text, limit)) for text in texts]
 
     def _rendered(self, system: str, text: str) -> str:
@@ -61,17 +63,34 @@ class Chat:
         )
 
     def _path(self, text: str, limit: int) -> Path:
-        key = hashlib.sha256(json.dumps([self.name, text, limit]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([self.name, PRECISION, text, limit]).encode()).hexdigest()
         return self.cache / f"{key}.json"
 
-    def _generate(self, texts: list[str], limit: int) -> list[str]:
-        batch = self.tokenizer(texts, padding=True, add_special_tokens=False, return_tensors="pt")
-        output = self.model.generate(
-            input_ids=batch.input_ids,
-            attention_mask=batch.attention_mask,
-            do_sample=False,
-            max_new_tokens=limit,
-            pad_token_id=self.tokenizer.pad_token_id,
+    @torch.inference_mode()
+    def _generate(self, texts: list[str], limit: int) -> Iterator[str]:
+        """The tokens that all texts begin with are read once, and padding goes after them."""
+        if not texts:
+            return
+        ids = self.tokenizer(texts, add_special_tokens=False).input_ids
+        columns = takewhile(
+            lambda own: len(set(own)) == 1, zip(*(own[:-1] for own in ids), strict=False)
         )
-        written = output[:, batch.input_ids.shape[1] :]
-        return self.tokenizer.batch_decode(written, skip_special_tokens=True)
+        shared = torch.tensor([[column[0] for column in columns]])
+        prefix = self.model(shared, logits_to_keep=1, use_cache=True).past_key_values
+        for start in range(0, len(ids), BATCH):
+            rests = [own[shared.shape[1] :] for own in ids[start : start + BATCH]]
+            padded = self.tokenizer.pad({"input_ids": rests}, return_tensors="pt")
+            cache, head = copy.deepcopy(prefix), shared.expand(len(rests), -1)
+            cache.batch_repeat_interleave(len(rests))
+            inputs = torch.cat([head, padded.input_ids], 1)
+            output = self.model.generate(
+                inputs,
+                attention_mask=torch.cat([torch.ones_like(head), padded.attention_mask], 1),
+                past_key_values=cache,
+                use_cache=True,
+                do_sample=False,
+                max_new_tokens=limit,
+                pad_token_id=self.tokenizer.pad_token_id,
+            )
+            written = output[:, inputs.shape[1] :]
+            yield from self.tokenizer.batch_decode(written, skip_special_tokens=True)
