@@ -31,14 +31,17 @@ def answer(query):
     return Reply(reply)
 
 
-def held_out(rows, tokens=1e9, applies=0.9):
-    task = Classification(
-        "label", CLASSES, CLASSES, layout=Layout(Prompt((Part("text", "slot"),))), inputs=("text",)
-    )
+def shrinking():
+    layout = Layout(Prompt((Part("text", "slot"),)))
+    task = Classification("label", CLASSES, CLASSES, layout=layout, inputs=("text",))
     job = problem(PROMPT, has_surrogates=True, task=task)
     method = Shrink(job, MethodSettings(), random.Random(0))
     method.proof.edits = dict.fromkeys([1, 2, 3], "")
-    steps, sent = method.hold_out([{"text": text} for text in rows], 3, tokens=1000), None
+    return method
+
+
+def driven(steps, tokens=1e9, applies=0.9):
+    sent = None
     try:
         while True:
             match steps.send(sent):
@@ -49,7 +52,20 @@ def held_out(rows, tokens=1e9, applies=0.9):
                 case request:
                     sent = [answer(query) for query in request.queries]
     except StopIteration as end:
-        return end.value, method.proof
+        return end.value
+
+
+def held_out(rows, **options):
+    method = shrinking()
+    steps = method.hold_out([{"text": text} for text in rows], 3, tokens=1000)
+    return driven(steps, **options), method.proof
+
+
+def test_cuts_are_tested_on_every_input_of_a_needed_rule():
+    proof = shrinking().proof
+    proof.own[0] = [proof.inputs.of_row({"text": t}) for t in ("A towel?", "A refund?")]
+    driven(proof._settle({}, "", needed=[0]))
+    assert proof.prompt.text == "Send refunds to 555. Money matters."
 
 
 def test_a_written_input_that_loses_a_detail_puts_its_cause_back_and_is_replaced():

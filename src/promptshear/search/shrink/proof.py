@@ -53,7 +53,7 @@ class Proof:
         """About what it costs to test one passage."""
         problem, reply = self._problem, self.behaviour.reply_tokens
         if self.behaviour.is_local:
-            return problem.length(problem.start) + 10 * (reply + 30) + 200
+            return problem.length(problem.start) + 16 * (reply + 30) + 200
         return 8 * problem.costs.row_tokens + 2000
 
     def attempt(self, numbers: Collection[int]) -> Steps[None]:
@@ -292,6 +292,8 @@ class Proof:
         near = [other for number in edits for other in self.triage.related(number)]
         inputs = [own for number in edits for own in self.own.get(number, ())]
         inputs += [self._witnesses[n] for n in (*needed, *near) if n in self._witnesses]
+        if self.behaviour.is_local:  # Any cut can tip a rule that a small model only just obeys.
+            inputs += [own for number in needed for own in self.own[number]]
         inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
         rows = self.inputs.logged[: _LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
         return list(dict.fromkeys([*inputs, *rows]))
