@@ -40,6 +40,12 @@ def test_a_telling_word_is_new_to_the_row_and_pays_on_several():
     assert experience.telling_words() == ["superb"]
 
 
+def test_better_replies_beat_the_parents_and_need_a_row_that_was_seen():
+    experience = ReplyStatistics(problem())
+    experience.note([0, 1], [replies(("fine", 1), ("so so", 0.5)), replies(("no", 0), ("", 0))])
+    assert experience.better_replies({0: 0, 1: 0.5, 2: 0}, 4, random.Random(0)) == {0: "fine"}
+
+
 def test_no_word_is_added_inside_the_quotation_that_the_reply_fills():
     prompt = Prompt.parse('Turn "{text}" into: "', ["text"])
     edits = wording.ending_changes(problem(), Anatomy.of(prompt), ["nice"], random.Random(0), 200)

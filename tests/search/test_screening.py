@@ -33,9 +33,11 @@ def prompt(number, moods):
     return Prompt.parse(f"w{number} " + "mood " * moods + "{text}", ["text"])
 
 
-def raced(tokens=6000, is_local=True, earlier_moods=5):
+def raced(tokens=6000, is_local=True, earlier_moods=5, room=None):
     table = [row | {"label": "yes"} for row in TABLE]
-    job = problem("{text}", has_surrogates=is_local, task=TASK, table=table, has_rewriter=False)
+    job = problem(
+        "{text}", has_surrogates=is_local, task=TASK, table=table, has_rewriter=False, room=room
+    )
     board = Auto(job, AutoSettings(demonstrations=False), random.Random(0)).leaderboard
     drive(board.begin([job.start, prompt(99, earlier_moods)]), job, None, target)
     children = [prompt(number, 20 * (number == 11)) for number in range(12)]
@@ -49,7 +51,9 @@ def test_a_child_that_no_race_could_afford_is_found_by_likelihood():
     assert raced() == (True, [Consult, Score, Score])
 
 
-@pytest.mark.parametrize("case", [{"is_local": False}, {"earlier_moods": 0}, {"tokens": 1e9}])
-def test_nothing_is_screened_without_likelihoods_a_better_reply_or_a_need(case):
+@pytest.mark.parametrize(
+    "case", [{"is_local": False}, {"earlier_moods": 0}, {"tokens": 1e9}, {"room": 24}]
+)
+def test_nothing_is_screened_without_likelihoods_a_better_reply_a_need_or_room(case):
     is_found, requests = raced(**case)
     assert Consult not in requests and is_found == ("tokens" in case)

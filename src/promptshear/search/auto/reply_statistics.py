@@ -49,7 +49,8 @@ class ReplyStatistics:
         self, values: Mapping[int, float], count: int, rng: random.Random
     ) -> dict[int, str]:
         """Some rows' best known replies, drawn from those that beat the rows' `values`."""
-        best = {row: max(self._replies[row].items(), key=itemgetter(1)) for row in values}
+        seen = [row for row in values if row in self._replies]
+        best = {row: max(self._replies[row].items(), key=itemgetter(1)) for row in seen}
         rows = [row for row, (reply, value) in best.items() if reply and value > values[row]]
         rows.sort(key=lambda row: rng.expovariate(best[row][1] - values[row]))
         return {row: best[row][0] for row in rows[:count]}

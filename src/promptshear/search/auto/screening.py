@@ -14,6 +14,7 @@ from promptshear.search.requests import Consult, Steps
 from promptshear.tasks.generation.task import Generation
 
 _ROWS = 4  # More rank no better.
+_ENDING_TOKENS = 4
 
 
 def screened(
@@ -35,7 +36,11 @@ def screened(
     targets = board.replies.better_replies(known, _ROWS, rng)
     tally = Tally(problem)
     chosen = [child for child in children if tally.add(child, _ROWS, tokens)]
-    if len(targets) < _ROWS or len(chosen) < 2:
+    # Decoding stops at the end of the context, but a given reply must fit it whole.
+    longest = (
+        max(map(problem.length, chosen), default=0) + task.decoding.max_tokens + _ENDING_TOKENS
+    )
+    if len(targets) < _ROWS or len(chosen) < 2 or longest > (problem.limits.room or longest):
         return [*children], 0.0
     queries = [
         Query(task.layout.chat(prompt, problem.table[row]), ScoreText(reply, task.decoding.ending))

@@ -59,7 +59,7 @@ def _refilled(
         renamed = {group: next(groups) for group in {sequence.group for sequence in batch}}
         for sequence in batch:
             sequence.group = renamed[sequence.group]
-        if len(list(_batches(left + batch, most, allowed))) > 1:
+        if left and len(list(_batches(left + batch, most, allowed))) > 1:
             yield left, _kv_cache(left, trees)
             left = []
         left += batch
