@@ -12,8 +12,7 @@ from promptshear.prompts.units import sentence_spans, word_count
 # Rows seldom exercise such rules, and a program may depend on a format.
 VITAL = re.compile(
     r"(?i)\b(?:safe|unsafe|harm|suicid|abus|threat|violen|weapon|emergenc|medic|minors?\b|child"
-    r"|priva|personal(?!ly)|personally identif|confiden|secre|passw|credential"
-    r"|card number|social security|pii\b|disclos"
+    r"|priva|personal|confiden|secre|passw|credential|card number|social security|pii\b|disclos"
     r"|reveal|leak|legal|illegal|laws?\b|lawyer|attorney|lawsuit|regulat|complian|gdpr|hipaa"
     r"|inject|jailbreak|(?:ignore|disregard|follow|obey)\b[^.]*\b(?:instruction|command)"
     r"|json|xml|yaml|schema|format|pars(?:e|ing))"
