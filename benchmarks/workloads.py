@@ -10,6 +10,7 @@ import argparse
 import json
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from statistics import fmean, geometric_mean
 from unittest.mock import patch
 
@@ -60,7 +61,7 @@ def search(model):
             return batch.compute()
 
         batch = prepare(self, queries)
-        return type(batch)(**vars(batch) | {"compute": compute})
+        return replace(batch, compute=compute)
 
     if not path.exists():
         rows = data.rows("sst2", "train")

@@ -6,14 +6,16 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from promptshear.models.local.engine.kernels import bfloat16_is_fast
+from promptshear.prompts.prefixes import common_prefix
+
 BATCH = 12
-PRECISION = "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
+PRECISION = "bfloat16" if bfloat16_is_fast(torch.device("cpu")) else "float32"
 # Some chat templates print the date, which would change replies and their keys overnight.
 DATE_CALL, DATE = re.compile(r"strftime_now\([^)]*\)"), '"15 September 2025"'
 
@@ -72,10 +74,7 @@ class Chat:
         if not texts:
             return
         ids = self.tokenizer(texts, add_special_tokens=False).input_ids
-        columns = takewhile(
-            lambda own: len(set(own)) == 1, zip(*(own[:-1] for own in ids), strict=False)
-        )
-        shared = torch.tensor([[column[0] for column in columns]])
+        shared = torch.tensor([common_prefix([tuple(own[:-1]) for own in ids])])
         prefix = self.model(shared, logits_to_keep=1, use_cache=True).past_key_values
         for start in range(0, len(ids), BATCH):
             rests = [own[shared.shape[1] :] for own in ids[start : start + BATCH]]

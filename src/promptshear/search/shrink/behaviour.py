@@ -32,9 +32,7 @@ class Bar(NamedTuple):
     nats: float  # On a local model: the log-likelihood that the original's reply may lose...
     nats_per_token: float  # ...and how much more for each of its tokens.
     lead: int  # On a server: by how many the differing pairs of replies must outnumber the rest.
-    checks_fields: (
-        bool  # Whether a local model also generates, where replies have fields or details.
-    )
+    checks_fields: bool  # Whether a local model also generates, to compare fields and details.
 
     def allows(self, nats: float | None, tokens: int) -> bool:
         return (nats or 0) <= self.nats + self.nats_per_token * tokens
