@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from promptshear.models.local.engine.kernels import PackedLinear, can_pack
+from promptshear.models.local.engine.kernels import can_pack, packed_linear
 
 Layer = Callable[[Tensor], Tensor]
 read_positions: ContextVar[Tensor] = ContextVar("read_positions")
@@ -59,7 +59,7 @@ class Head(nn.Module):
 
 def _linear(weight: Tensor, bias: Tensor | None) -> Layer:
     if can_pack(weight.device, weight.dtype):
-        return PackedLinear(weight, bias).forward
+        return packed_linear(weight, bias).forward
     return partial(functional.linear, weight=weight, bias=bias)
 
 

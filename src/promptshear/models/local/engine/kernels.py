@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -10,14 +11,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-# Each activation as oneDNN names it, and as torch computes it where a gradient is needed.
+from promptshear.models.local.engine.threads import in_threads, thread_count
+
+_IDENTITY = ("none", "")
+# Each activation as oneDNN names it, and as torch computes it.
 _ACTIVATIONS = {
+    _IDENTITY: lambda x: x,
     ("gelu", "tanh"): lambda x: functional.gelu(x, approximate="tanh"),
     ("gelu", "none"): functional.gelu,
     ("swish", ""): functional.silu,
     ("relu", ""): functional.relu,
 }
-_IDENTITY = ("none", "")
 # The names that feed-forward blocks give to a projection and the activation straight after it.
 _ACTIVATED = [
     ("c_fc", "act"),
@@ -27,6 +31,7 @@ _ACTIVATED = [
     ("fc1", "activation_fn"),
 ]
 _TYPICAL_TOKENS = 512
+_BITS_BEYOND_HALF, _LARGEST_HALF = 2**13 - 1, torch.finfo(torch.float16).max
 # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD, in bytes.
 _MALLOC_SETTINGS = {-1: 2**28, -2: 2**26, -3: 2**25}
 
@@ -58,19 +63,61 @@ class PackedLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_TOKENS)
         self.bias = bias
         self.activation = _IDENTITY
+        self.packed = self._pack(weight.contiguous())
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not inputs.requires_grad:
             return self.multiply(inputs, self.activation)
-        outputs = _Differentiable.apply(inputs, self)
-        return outputs if self.activation == _IDENTITY else _ACTIVATIONS[self.activation](outputs)
+        return _ACTIVATIONS[self.activation](_Differentiable.apply(inputs, self))
 
     def multiply(self, inputs: Tensor, activation: tuple[str, str]) -> Tensor:
         name, variant = activation
         return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, name, [], variant)
+
+    def unpacked(self) -> Tensor:
+        return self.packed.to_dense()  # Only for a moment, which spares a copy of every weight.
+
+    def _pack(self, weight: Tensor) -> Any:
+        return torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_TOKENS)
+
+
+class HalfStoredLinear(PackedLinear):
+    """FBGEMM keeps the weights in 16 bits and computes in float32, so it reads half the memory."""
+
+    def multiply(self, inputs: Tensor, activation: tuple[str, str]) -> Tensor:
+        outputs = torch.ops.quantized.linear_dynamic_fp16(inputs, self.packed)
+        return _ACTIVATIONS[activation](outputs)
+
+    def unpacked(self) -> Tensor:
+        return self._halves.float()
+
+    @cached_property
+    def _halves(self) -> Tensor:
+        """Kept once a gradient is needed, since unpacking is slow."""
+        return torch.ops.quantized.linear_unpack_fp16(self.packed)[0].half()
+
+    def _pack(self, weight: Tensor) -> Any:
+        return torch.ops.quantized.linear_prepack_fp16(weight, self.bias)
+
+
+def packed_linear(weight: Tensor, bias: Tensor | None) -> PackedLinear:
+    return (HalfStoredLinear if _suits_half_storage(weight) else PackedLinear)(weight, bias)
+
+
+def _suits_half_storage(weight: Tensor) -> bool:
+    """Weights that were saved in 16 bits do. Those under 2**-14 may move by 2**-25 at most."""
+    return (
+        weight.dtype == torch.float32
+        and torch.backends.cpu.get_cpu_capability() == "AVX2"  # Where it is known to be faster.
+        and torch.backends.quantized.engine in ("x86", "fbgemm")
+        and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+        and not any(
+            (rows.view(torch.int32) & _BITS_BEYOND_HALF).any() or rows.abs().max() > _LARGEST_HALF
+            for rows in weight.split(256)
+        )
+    )
 
 
 class _Differentiable(torch.autograd.Function):
@@ -81,8 +128,7 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        # Unpacking for a moment spares a second copy of every weight.
-        return gradient @ context.layer.packed.to_dense(), None
+        return gradient @ context.layer.unpacked(), None
 
 
 class RootMeanSquareNorm(nn.Module):
@@ -102,18 +148,21 @@ class RootMeanSquareNorm(nn.Module):
 
 def speed_up(body: nn.Module) -> None:
     """Swap layers in place."""
-    for parent in list(body.modules()):
-        for name, layer in list(parent.named_children()):
-            if type(layer) is nn.Linear:
-                setattr(parent, name, PackedLinear(layer.weight, layer.bias))
-                layer.weight = None
-            elif type(layer) is Conv1D:
-                setattr(parent, name, PackedLinear(layer.weight.T, layer.bias))
-                layer.weight = None
-            elif norm := _lighter_norm(layer):
-                setattr(parent, name, norm)
-        for projection, activation in _ACTIVATED:
-            _fuse(parent, projection, activation)
+    parents = [module for module in body.modules() if list(module.children())]
+    swaps = (partial(_swap_children, parent) for parent in parents)
+    list(in_threads(swaps, thread_count(torch.device("cpu"))))
+
+
+def _swap_children(parent: nn.Module) -> None:
+    for name, layer in list(parent.named_children()):
+        if type(layer) in (nn.Linear, Conv1D):
+            weight = layer.weight.T if type(layer) is Conv1D else layer.weight
+            setattr(parent, name, packed_linear(weight, layer.bias))
+            layer.weight = None
+        elif norm := _lighter_norm(layer):
+            setattr(parent, name, norm)
+    for projection, activation in _ACTIVATED:
+        _fuse(parent, projection, activation)
 
 
 def _fuse(block: nn.Module, projection_name: str, activation_name: str) -> None:
