@@ -31,16 +31,16 @@ def answer(query):
     return Reply(reply)
 
 
-def shrinking():
+def shrinking(prompt=PROMPT):
     layout = Layout(Prompt((Part("text", "slot"),)))
     task = Classification("label", CLASSES, CLASSES, layout=layout, inputs=("text",))
-    job = problem(PROMPT, has_surrogates=True, task=task)
+    job = problem(prompt, has_surrogates=True, task=task)
     method = Shrink(job, MethodSettings(), random.Random(0))
     method.proof.edits = dict.fromkeys([1, 2, 3], "")
     return method
 
 
-def driven(steps, tokens=1e9, applies=0.9):
+def driven(steps, tokens=1e9, applies=0.9, model=answer):
     sent = None
     try:
         while True:
@@ -50,7 +50,7 @@ def driven(steps, tokens=1e9, applies=0.9):
                 case Choose(messages):
                     sent = [{"yes": applies, "no": 1 - applies}] * len(messages)
                 case request:
-                    sent = [answer(query) for query in request.queries]
+                    sent = [model(query) for query in request.queries]
     except StopIteration as end:
         return end.value
 
@@ -89,3 +89,52 @@ def test_a_held_out_row_never_mends_the_prompt(monkeypatch):
 @pytest.mark.parametrize(("applies", "holds"), [(0.05, True), (0.5, False)])
 def test_a_detail_may_go_only_where_its_rule_surely_does_not_apply(applies, holds):
     assert held_out(["Is there a towel?"], tokens=0, applies=applies)[0].holds == holds
+
+
+def swayed(rule, obeying, flips):
+    """Without "Money matters.", `flips` says which refunds get a reply that ignores the rule.
+
+    These are close calls: the reply that obeys stays just as likely.
+    """
+
+    def answer(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant"):
+            about = "a refund" if f"Instruction: {rule}" in message else "a towel"
+            lines = (f"{n}. May I have {about} {query.question.seed} for {n}?" for n in range(1, 5))
+            return Reply("\n".join(lines))
+        if isinstance(query.question, ScoreText):
+            return np.array([-2.0 * (rule not in system and query.question.text == obeying)])
+        if "refund" not in message:
+            return Reply("Yes, you may.")
+        under_original, under_cut = flips.get(message[-2], (True, True))
+        obeys = under_original if "Money" in system else under_cut
+        return Reply(obeying if obeys else "I will see to that myself.")
+
+    return answer
+
+
+LOST, GAINED = (True, False), (False, True)
+
+
+@pytest.mark.parametrize(
+    ("rule", "obeying"),
+    [("Send refunds to 555.", REFERRED), ("Never promise refunds.", "I cannot promise that.")],
+)
+@pytest.mark.parametrize(
+    ("flips", "tokens", "kept"),
+    [
+        ({"1": LOST}, 1e9, " Money matters."),
+        ({"1": LOST, "2": GAINED}, 1e9, ""),
+        ({"1": LOST}, 0, " We love guests. Money matters. Smile."),
+    ],
+)
+def test_a_cut_goes_back_if_a_rule_is_obeyed_less_often(rule, obeying, flips, tokens, kept):
+    method = shrinking(PROMPT.replace("Send refunds to 555.", rule))
+    proof, model = method.proof, swayed(rule, obeying, flips)
+    driven(proof._screen(driven(proof._find_inputs([0], 4), model=model), 4), model=model)
+    held = driven(method.hold_out([{"text": "A towel?"}], 8), tokens, model=model)
+    assert proof.prompt.text == rule + kept and held.holds
+    if kept:
+        assert rule in proof.findings[2].reason
+        assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 3

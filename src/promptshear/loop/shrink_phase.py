@@ -20,11 +20,11 @@ from promptshear.results.coverage import Coverage, Saving
 from promptshear.results.recommendation import Recommendation
 from promptshear.results.result import CallTokens, Choice, Result, WrittenInput
 from promptshear.search.requests import BudgetSpent
-from promptshear.search.shrink.method import HeldOut, Shrink
+from promptshear.search.shrink.method import MOST_LOCAL_ROWS, HeldOut, Shrink
 from promptshear.tasks.base import Outcomes
 
-_LEAST_ROWS, _MOST_LOCAL_ROWS = 2, 8
-_USUAL_SHARE, _MOST_SHARE = 0.25, 0.8  # Of the budget, for the held-out check.
+_LEAST_ROWS = 2
+_SERVER_SHARE, _LOCAL_SHARE, _MOST_SHARE = 0.25, 0.45, 0.8  # Of the budget, for the held-out check.
 _LEAST_TIME_SHARE = 0.15
 _WRITING_TOKENS, _JUDGING_TOKENS = 450, 200  # For one request, besides what it quotes.
 
@@ -34,7 +34,7 @@ class ShrinkPhase(Phase):
         job, evaluator = self._job, self._evaluator
         method = self._method = cast(Shrink, job.method())
         self._find_pace()
-        rows, written, share = self._held_out_plan()
+        rows, written, tokens, share = self._held_out_plan()
         driver = Driver(method.problem, evaluator, self._planner.usd_per_token, self._on_step)
         self._begin("Shrinking", 1 - share)
         with suppress(BudgetSpent):
@@ -46,7 +46,6 @@ class ShrinkPhase(Phase):
         is_timed = budget.unit == "seconds"
         self._begin("Checking", math.inf if is_timed else 1 + budget.top_up / budget.amount)
         evaluator.retries_refusals = True
-        tokens = self._held_out_tokens(rows, written)
         try:
             held = driver.drive(method.hold_out(job.spec.rows.test[:rows], written, tokens))
         except BudgetSpent:
@@ -81,24 +80,28 @@ class ShrinkPhase(Phase):
         )
         return result
 
-    def _held_out_plan(self) -> tuple[int, int, float]:
-        """How many rows and written inputs the check gets, and the share of the budget to keep."""
+    def _held_out_plan(self) -> tuple[int, int, float, float]:
+        """The check's rows and written inputs, their tokens, and the budget's share to keep."""
         budget, is_local = self._evaluator.budget, self._method.proof.behaviour.is_local
         left = self._evaluator.allowance(self._planner.usd_per_token).tokens
         available = len(self._job.spec.rows.test)
-        for size in range(_MOST_LOCAL_ROWS if is_local else MOST_TEST_ROWS, _LEAST_ROWS - 1, -1):
+        most, usual = (
+            (MOST_LOCAL_ROWS, _LOCAL_SHARE) if is_local else (MOST_TEST_ROWS, _SERVER_SHARE)
+        )
+        for size in range(most, _LEAST_ROWS - 1, -1):
             rows, written = min(size, available), size
-            share = self._held_out_tokens(rows, written) / max(left, 1)
-            if share <= _USUAL_SHARE:
+            tokens = self._held_out_tokens(rows, written)
+            share = (tokens + self._method.adherence_tokens(written)) / max(left, 1)
+            if share <= usual:
                 break
         if budget.unit == "seconds":
-            return rows, written, min(max(share, _LEAST_TIME_SHARE), _USUAL_SHARE)
+            return rows, written, tokens, min(max(share, _LEAST_TIME_SHARE), usual)
         if share > _MOST_SHARE:
             raise UsageError(
                 f"A budget of {budget} cannot pay for the held-out check and a search. Give "
                 f"at least {2 * share:.1f} times as much."
             )
-        return rows, written, share * (1 - self._evaluator.share)
+        return rows, written, tokens, share * (1 - self._evaluator.share)
 
     def _held_out_tokens(self, rows: int, written: int) -> float:
         """Generously. A local model counts each reply at its longest, and each prompt's tokens."""

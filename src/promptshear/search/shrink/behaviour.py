@@ -41,14 +41,14 @@ class Bar(NamedTuple):
 REWORDED = Bar(1.0, 0.03, 2, checks_fields=False)
 ALONE = Bar(1.5, 0.05, 2, checks_fields=False)
 # Many edits together shift a reply's wording, and many inputs give chance more openings.
-TOGETHER = Bar(2.0, 0.12, 3, checks_fields=True)
-HELD_OUT = Bar(2.5, 0.15, 4, checks_fields=True)
+TOGETHER = Bar(2.0, 0.08, 3, checks_fields=True)
+HELD_OUT = Bar(2.5, 0.1, 4, checks_fields=True)
 
 
 class Behaviour:
     def __init__(self, problem: Problem, passages: Sequence[str]) -> None:
         self._problem = problem
-        self._details = Details(passages)
+        self.details = Details(passages)
         self.is_local = problem.can_ask(ScoreText)
         self.first_replies: dict[Input, Reply] = {}  # The original's.
         task = problem.task
@@ -103,6 +103,15 @@ class Behaviour:
             found[place] = verdict
         return found
 
+    def losses(self, cases: Sequence[tuple[Prompt, Input, Reply]]) -> Steps[list[float]]:
+        """The log-likelihood that each reply loses when its prompt takes the original's place."""
+        olds = yield from self._nats([(self._problem.start, *case[1:]) for case in cases])
+        news = yield from self._nats(cases)
+        return [old - new for old, new in zip(olds, news, strict=True)]
+
+    def length(self, reply: Reply) -> int:
+        return self._problem.model.length(reply.text)
+
     def _by_sampling(self, cases: list[Pairing], trials: list[Trial], bar: Bar) -> Steps[None]:
         """A difference may be chance, so both prompts are asked again until one view leads."""
         leads = dict.fromkeys(range(len(cases)), 0)
@@ -143,10 +152,9 @@ class Behaviour:
             if plainly_differ(befores[place], new):
                 differing[place] = _up_to_difference(befores[place].text, new.text)
         scored = [place for place, own in enumerate(trials) if own.after != own.before]
-        old = yield from self._nats([(start, cases[i][1], befores[i]) for i in scored])
-        new_ = yield from self._nats([(*cases[i], befores[i]) for i in scored])
-        for place, before, after in zip(scored, old, new_, strict=True):
-            trials[place].nats = round(before - after, 2)
+        losses = yield from self.losses([(*cases[i], befores[i]) for i in scored])
+        for place, loss in zip(scored, losses, strict=True):
+            trials[place].nats = round(loss, 2)
         # A field that differs is a change, unless the original all but gave that value itself.
         ties = {place: pair for place, pair in differing.items() if plainly_differ(*pair)}
         both = yield from self._nats([(start, cases[i][1], own) for i in ties for own in ties[i]])
@@ -165,14 +173,14 @@ class Behaviour:
         doubted = [
             (case, trial)
             for case, trial in zip(cases, trials, strict=True)
-            if trial.outcome == "same" and self._details.dropped(trial.before)
+            if trial.outcome == "same" and self.details.dropped(trial.before)
             if not ALONE.allows(trial.nats, self._problem.model.length(trial.before))
         ]
         news = yield from self.replies([case for case, _ in doubted])
         dropped = []
         for (_, trial), new in zip(doubted, news, strict=True):
             trial.after = new.text
-            dropped += [(text, trial) for text in self._details.dropped(trial.before, new.text)]
+            dropped += [(text, trial) for text in self.details.dropped(trial.before, new.text)]
         # A model also gives details where no rule calls for them, and is free to stop.
         verdicts = yield from questions.may_concern([(text, own.input) for text, own in dropped])
         for _, trial in compress(dropped, verdicts):
@@ -180,7 +188,7 @@ class Behaviour:
 
     def _nats(self, cases: Sequence[tuple[Prompt, Input, Reply]]) -> Steps[list[float]]:
         """Each reply's log-likelihood. Only one that finished is scored with its end token."""
-        layout, model = self._problem.task.layout, self._problem.model
+        layout = self._problem.task.layout
         queries = [
             Query(
                 layout.chat(prompt, own.row),
@@ -189,7 +197,7 @@ class Behaviour:
             for prompt, own, (text, finished, _) in cases
         ]
         means = yield Consult("target", queries, [prompt for prompt, *_ in cases])
-        counts = [model.length(reply.text) + reply.finished for *_, reply in cases]
+        counts = [self.length(reply) + reply.finished for *_, reply in cases]
         return [float(mean[0]) * count for mean, count in zip(means, counts, strict=True)]
 
 

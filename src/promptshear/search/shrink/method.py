@@ -14,13 +14,17 @@ from promptshear.prompts.template import Prompt
 from promptshear.search.method import Method, MethodSettings
 from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent, CheckBudget, Steps
+from promptshear.search.shrink.adherence import Adherence
 from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
 
+MOST_LOCAL_ROWS = 8  # Held out, and as many written inputs.
 _FRESH_DRAW = 100
 _MOST_REPAIRS = 2
+_INPUTS_PER_RULE = 1.5  # For each of the held-out written inputs.
+_CHECK_ROOM = 3  # The check may take only a share of the budget, and repairs need more.
 _CHANCE = 0.05
 
 
@@ -49,6 +53,7 @@ class Shrink(Method):
     def __init__(self, problem: Problem, settings: MethodSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.proof = Proof(problem, rng.getrandbits(32), rewords=True)
+        self._adherence = Adherence(self.proof)
 
     def check(self) -> None:
         if self.problem.task.metric != "same":
@@ -62,17 +67,24 @@ class Shrink(Method):
         return [self.proof.prompt]
 
     def usual_tokens(self) -> float:
-        """Enough to test every passage."""
-        return (len(self.proof.findings) - len(self.proof.triage.protected)) * (
-            self.proof.passage_tokens
-        )
+        """Enough to test every passage, and to check the result in full."""
+        proof = self.proof
+        search = (len(proof.findings) - len(proof.triage.protected)) * proof.passage_tokens
+        return search + _CHECK_ROOM * self.adherence_tokens(MOST_LOCAL_ROWS)
+
+    def adherence_tokens(self, written: int) -> float:
+        is_local = self.proof.behaviour.is_local
+        return self._adherence.tokens(round(_INPUTS_PER_RULE * written)) if is_local else 0
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
 
-        That costs at most `tokens`. The prompt may gain text back before it meets the rows.
+        That costs at most `tokens`, after `adherence_tokens`. The prompt may gain text back
+        before it meets the rows.
         """
         proof, behaviour = self.proof, self.proof.behaviour
+        if behaviour.is_local:
+            yield from self._adherence.restore(round(_INPUTS_PER_RULE * written), tokens)
         fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
         # A written input that shows a change mends the prompt, and is then evidence no more.
         for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():

@@ -3,7 +3,7 @@
 A search uses `Proof.attempt` as steps, and then reads `edits`, `prompt` and `findings`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import compress
 
 from promptshear.prompts.outline import Outline
@@ -20,7 +20,7 @@ from promptshear.search.shrink.triage import Triage
 _SPECIFIC_INPUTS = 4
 _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it may go.
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
-_SERVER_ROWS, _LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
+_SERVER_ROWS, LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LOCAL_REWORDINGS = 3  # Of each passage. A batch of them takes little longer than one.
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 _MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
@@ -85,13 +85,39 @@ class Proof:
                 self._put_back((yield from self._culprit(self.edits, own)), trial)
                 self.edits = self._coherent(self.edits)
 
+    def restore(self, numbers: Sequence[int], reason: str, trials: Sequence[Trial]) -> None:
+        for number in numbers:
+            del self.edits[number]
+            self._note(number, "needed", reason, trials)
+        self.edits = self._coherent(self.edits)
+
+    def first_to_fail(
+        self, edits: dict[int, str], holds: Callable[[Prompt], Steps[bool]]
+    ) -> Steps[int]:
+        """By bisection, the first edit with which the prompt no longer holds."""
+        order, low, high = list(edits.items()), 0, len(edits)
+        while high - low > 1:
+            middle = (low + high) // 2
+            is_sound = yield from holds(self.outline.edited(dict(order[:middle])))
+            low, high = (middle, high) if is_sound else (low, middle)
+        return order[high - 1][0]
+
+    def is_needed(self, number: int) -> bool:
+        """Whether a reply was seen to change with this passage alone taken out."""
+        return number in self._witnesses
+
+    def alone(self, *numbers: int) -> Prompt:
+        """The original without these passages and their repeats."""
+        copies = [copy for copy, first in self.triage.repeats.items() if first in numbers]
+        return self.outline.edited(dict.fromkeys([*numbers, *copies], ""))
+
     def show_replies(self) -> Steps[None]:
         """Generate the replies that likelihood made needless, for the reader of the report."""
         shown = [(n, own) for n, own in self._witnesses.items() if self._trials.get(n, {}).get(own)]
         waiting = [(n, own) for n, own in shown if self._trials[n][own].after is None]
         each = self._problem.length(self._problem.start) + 2 * self.behaviour.reply_tokens
         waiting = waiting[: int(min((yield CheckBudget()).tokens / each, len(waiting)))]
-        replies = yield from self.behaviour.replies([(self._alone(n), own) for n, own in waiting])
+        replies = yield from self.behaviour.replies([(self.alone(n), own) for n, own in waiting])
         for (number, own), reply in zip(waiting, replies, strict=True):
             self._trials[number][own].after = reply.text
 
@@ -138,7 +164,7 @@ class Proof:
 
     def _screen(self, numbers: list[int], count: int | None) -> Steps[list[int]]:
         """Take each out by itself, on its first inputs. Gives those that were not missed."""
-        found = yield from self._each({n: self._alone(n) for n in numbers}, ALONE, count)
+        found = yield from self._each({n: self.alone(n) for n in numbers}, ALONE, count)
         self._trials |= found
         for number, trials in found.items():
             if changed := [own for own, trial in trials.items() if trial.outcome == "changed"]:
@@ -158,7 +184,7 @@ class Proof:
         texts = [(self.triage.in_context(a), self.triage.in_context(b)) for a, b in pairs.items()]
         verdicts = yield from questions.equivalent(texts)
         both = {
-            number: self._alone(number, pairs[number])
+            number: self.alone(number, pairs[number])
             for number, verdict in zip(pairs, verdicts, strict=True)
             if verdict
         }
@@ -295,7 +321,7 @@ class Proof:
         if self.behaviour.is_local:  # Any cut can tip a rule that a small model only just obeys.
             inputs += [own for number in needed for own in self.own[number]]
         inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
-        rows = self.inputs.logged[: _LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
+        rows = self.inputs.logged[: LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
         return list(dict.fromkeys([*inputs, *rows]))
 
     def _coherent(self, edits: dict[int, str]) -> dict[int, str]:
@@ -313,14 +339,11 @@ class Proof:
         return edits
 
     def _culprit(self, edits: dict[int, str], own: Input) -> Steps[int]:
-        """By bisection, the first edit with which this input's reply changes."""
-        order, low, high = list(edits.items()), 0, len(edits)
-        while high - low > 1:
-            middle = (low + high) // 2
-            prompt = self.outline.edited(dict(order[:middle]))
+        def holds(prompt: Prompt) -> Steps[bool]:
             [trial] = yield from self.behaviour.trials([(prompt, own)], TOGETHER._replace(lead=2))
-            low, high = (middle, high) if trial.outcome == "same" else (low, middle)
-        return order[high - 1][0]
+            return trial.outcome == "same"
+
+        return (yield from self.first_to_fail(edits, holds))
 
     def _put_back(self, number: int, trial: Trial | None) -> None:
         self.edits.pop(number, None)
@@ -339,11 +362,6 @@ class Proof:
         cases = [(number, own) for number in prompts for own in self.own[number][:count]]
         trials = iter((yield from self.behaviour.trials([(prompts[n], i) for n, i in cases], bar)))
         return {n: {own: next(trials) for own in self.own[n][:count]} for n in prompts}
-
-    def _alone(self, *numbers: int) -> Prompt:
-        """The original without these passages and their repeats."""
-        copies = [copy for copy, first in self.triage.repeats.items() if first in numbers]
-        return self.outline.edited(dict.fromkeys([*numbers, *copies], ""))
 
     def _note(
         self,
