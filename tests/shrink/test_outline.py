@@ -163,3 +163,10 @@ def test_an_example_stays_whole_whoever_speaks(shown):
         ("Note: be brief.", False),
         *((text, True) for text in shown),
     ]
+
+
+@pytest.mark.parametrize("labels", [["Rule", "Rule"], ["Policy", "Policy"], ["Rule", "Note"] * 2])
+def test_labelled_rules_under_examples_are_no_dialogue(labels):
+    rules = [f"{label}: never refund order {n}." for n, label in enumerate(labels)]
+    passages = outline("\n\n".join(["# Examples", *rules])).passages
+    assert [(own.text, own.is_example) for own in passages] == [(text, False) for text in rules]

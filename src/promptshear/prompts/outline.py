@@ -1,8 +1,10 @@
 """A prompt's structure, as passages that can be cut out or reworded and leave it well formed."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from textwrap import dedent
 from typing import NamedTuple
@@ -29,7 +31,9 @@ _OPENS_EXAMPLE = re.compile(
     r"(?i)[\W_]*(?:example\b[^\n:]{0,30}|user|customer|human|input|question|q)[*_]*:"
 )
 _EXAMPLES = re.compile(r"(?i)\b(?:example|sample)")
-_LINE_LABEL = re.compile(r"^[*_]*\w[\w ]{0,19}[*_]*:", re.MULTILINE)
+_SPEAKER = re.compile(
+    r"(?im)^[*_]*(?!rule|note|important|warning|tip|remember)[^\W_][\w ]{0,19}[*_]*:"
+)
 _CONDITION = re.compile(r"(?i)[\W_]*(?:if|when|whenever|unless|for|once|in case)\b")
 _REFERS_BACK = re.compile(
     r"(?i)[\W_]*(?:it(?! is \w+ (?:\w+ )?(?:to|that))|its|this|that|these|those|they|their|such"
@@ -175,17 +179,16 @@ class Outline:
         self._examples += found
 
     def _opens_example(self, start: int, stop: int) -> bool:
-        """Under "Examples", so does a label that JSON answers, or the first label that recurs."""
+        """Under "Examples", so does a label that JSON answers, or a dialogue's first speaker."""
         text = self._text
         if _OPENS_EXAMPLE.match(text, start):
             return True
         sections = [
-            text[a:b] for a, b, title in self._titles if a < start < b and _EXAMPLES.search(title)
+            (a, b) for a, b, title in self._titles if a < start < b and _EXAMPLES.search(title)
         ]
-        labels = _LINE_LABEL.findall("".join(sections[-1:]))
-        speaker = next((own for own in labels if labels.count(own) > 1), None)
-        label = _LINE_LABEL.match(text, start)
-        return bool(label and labels and (label[0] == speaker or "\n{" in text[start:stop]))
+        if not (sections and (label := _SPEAKER.match(text, start))):
+            return False
+        return "\n{" in text[start:stop] or label[0] == _first_speaker(text[slice(*sections[-1])])
 
     def _read_blocks(self, blocks: list[SyntaxTreeNode], lead: str) -> None:
         own_lead = lead
@@ -341,3 +344,10 @@ def _is_balanced(text: str) -> bool:
         and all(plain.count(a) <= plain.count(b) for a, b in ("()", "[]", "“”"))
         and sorted(n for end, n in tags if end) == sorted(n for end, n in tags if not end)
     )
+
+
+@lru_cache(1)
+def _first_speaker(section: str) -> str | None:
+    """A dialogue has at least two labels that recur."""
+    recurring = [label for label, count in Counter(_SPEAKER.findall(section)).items() if count > 1]
+    return recurring[0] if recurring[1:] else None
