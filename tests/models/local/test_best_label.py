@@ -23,8 +23,8 @@ CASES = pairs(rows=["Warm and funny.", "Dull.", "Dull.", "Dull. All in all it wa
 def test_the_winner_and_its_score_are_exact(request, monkeypatch, fixture, labels, cached_tokens):
     model = engine(request.getfixturevalue(fixture))
     network = model.network
-    room = 4 * cached_tokens * network.bytes_per_token
-    monkeypatch.setattr(network, "capacity", replace(network.capacity, key_bytes=room))
+    room = cached_tokens * network.bytes_per_token
+    monkeypatch.setattr(network, "capacity", replace(network.capacity, cache_bytes=room))
     monkeypatch.setattr(network, "_cache", None)
     exact, found = (np.array(ask(model, CASES, kind(labels))) for kind in (ScoreLabels, BestLabel))
     assert found.argmax(1).tolist() == exact.argmax(1).tolist()

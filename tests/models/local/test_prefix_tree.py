@@ -52,7 +52,9 @@ def test_chunks_and_threads_change_no_logit(request, monkeypatch, fixture):
     for seed in range(10):
         chance = np.random.default_rng(seed)
         tokens, logits = int(chance.choice([32, 64, 96, 512])), chance.choice([1, 3, 99]) * 40
-        monkeypatch.setattr(network, "capacity", Capacity(tokens, logits, replies=0, key_bytes=0))
+        monkeypatch.setattr(
+            network, "capacity", Capacity(tokens, logits, replies=0, key_bytes=0, cache_bytes=0)
+        )
         monkeypatch.setattr(network_module, "thread_count", lambda _, seed=seed: 1 + seed % 2)
         sequences = branching_sequences(chance)
         tree, paths = lay_side_by_side(sequences) if network.masked else merge(sequences)[:2]
@@ -95,8 +97,10 @@ def test_the_prefix_cache_changes_no_logit_as_it_fills_and_evicts(request, monke
     network, plain = engine(name).network, Plain(name)
     chance = np.random.default_rng(0)
     known = [own for _ in range(3) for own in branching_sequences(chance)]
-    room = 4 * 400 * network.bytes_per_token
-    monkeypatch.setattr(network, "capacity", Capacity(96, 4000, replies=0, key_bytes=room))
+    room = 400 * network.bytes_per_token
+    monkeypatch.setattr(
+        network, "capacity", Capacity(96, 4000, replies=0, key_bytes=0, cache_bytes=room)
+    )
     monkeypatch.setattr(network, "_cache", None)
     for _ in range(12):
         stems = [known[index] for index in chance.integers(len(known), size=chance.integers(1, 9))]

@@ -23,7 +23,6 @@ from promptshear.models.local.engine.threads import in_threads, thread_count
 Keys = list[tuple[Tensor, Tensor]]  # And values, for each layer: (nodes, heads, width).
 _SIZE_STEP = 32
 _LEAST_TOKENS_TO_SPLIT = 96  # Below this, reading the weights costs more than the arithmetic.
-_CACHE_SHARE = 0.25  # Of the memory for keys.
 _MOST_CACHED_TOKENS = 2**16
 
 
@@ -96,7 +95,7 @@ class Network:
 
     def cache_for(self, tree: PrefixTree) -> PrefixCache:
         """It grows past its usual size only to hold the longest path."""
-        usual = self.capacity.key_bytes * _CACHE_SHARE // (self.bytes_per_token or math.inf)
+        usual = self.capacity.cache_bytes // (self.bytes_per_token or math.inf)
         usual = int(min(usual, _MOST_CACHED_TOKENS))
         if self._cache is None or self._cache.size < max(usual, tree.longest + _SIZE_STEP):
             self._cache = PrefixCache(max(usual, 2 * tree.longest + _SIZE_STEP))

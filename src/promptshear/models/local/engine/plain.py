@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from promptshear.models.local.engine.network import Network
 
 _LEAST_FILL = 0.8  # Of a pass, the rest being padding.
-_STATES_SHARE = 0.25  # Of the memory for keys.
 
 
 class State(NamedTuple):
@@ -122,7 +121,7 @@ class PlainPath:
         if self.state_bytes is None:
             return 1
         capacity, (fixed, growth) = self._network.capacity, self.state_bytes
-        fitting = int(capacity.key_bytes * _STATES_SHARE / (fixed + growth * length))
+        fitting = int(capacity.cache_bytes / (fixed + growth * length))
         return max(1, min(capacity.replies, fitting))
 
     def _batches(
