@@ -138,3 +138,10 @@ def test_a_cut_goes_back_if_a_rule_is_obeyed_less_often(rule, obeying, flips, to
     if kept:
         assert rule in proof.findings[2].reason
         assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 3
+
+
+def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
+    method = shrinking()
+    proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 24

@@ -4,6 +4,7 @@ A reply can turn on one close token, and so stop obeying a rule with hardly any 
 Only a count over many generated replies shows that.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -35,9 +36,12 @@ class Flips(NamedTuple):
     gained: int
 
     @property
-    def weakened(self) -> bool:
-        chance = _STANDARD_ERRORS * math.sqrt(len(self.lost) + self.gained)
-        return len(self.lost) - self.gained >= max(_LEAST_NET_LOSS, chance)
+    def net_loss(self) -> int:
+        return len(self.lost) - self.gained
+
+    def weakened(self, standard_errors: float) -> bool:
+        chance = standard_errors * math.sqrt(len(self.lost) + self.gained)
+        return self.net_loss >= max(_LEAST_NET_LOSS, chance)
 
 
 class Adherence:
@@ -45,33 +49,43 @@ class Adherence:
         self._proof = proof
         self._behaviour = proof.behaviour
         self._texts = [passage.text for passage in proof.outline.passages]
+        self._draws = itertools.count(_FIRST_DRAW)
+        self._shown: list[int] = []  # The rules whose obedience shows on written inputs.
 
     def tokens(self, count: int) -> float:
         """Generously, what the first count costs with `count` inputs for each rule."""
         rules = [n for n in self._rules() if n not in self._proof.triage.protected]
-        return (len(rules) * count + LOCAL_ROWS) * (_INPUT_TOKENS + self._behaviour.reply_tokens)
+        return self._tokens(len(rules), count)
 
     def restore(self, count: int, reserve: float) -> Steps[None]:
         """Put edits back until no rule is weakened, or all of them if only `reserve` is left."""
-        proof, bisections = self._proof, 0
+        proof, rounds = self._proof, 0
         rules = (yield from self._inputs(count)) if proof.edits else {}
         while proof.edits:
             flips = yield from self._flips(proof.prompt, rules)
-            # Putting text back only nears the original, so what held is not asked again.
-            if not (rules := {n: own for n, own in rules.items() if flips[n].weakened}):
+            # Putting text back only nears the original, so what held is not asked again. A rule
+            # that has failed once loses the benefit of the doubt.
+            doubt = 0 if rounds else _STANDARD_ERRORS
+            if not (rules := {n: own for n, own in rules.items() if flips[n].weakened(doubt)}):
                 return
-            number = max(rules, key=lambda n: len(flips[n].lost) - flips[n].gained)
+            rounds += 1
+            number = max(rules, key=lambda n: flips[n].net_loss)
             lost, culprits = flips[number].lost, list(proof.edits)
-            spare = (yield CheckBudget()).tokens - reserve
-            passes = spare / (proof.passage_tokens * len(rules))
-            bisections += 1
-            if bisections <= _MOST_BISECTIONS and passes >= len(culprits).bit_length() + 1:
+            recount = self._tokens(len(rules), count) + 2 * proof.passage_tokens
+            spare = (yield CheckBudget()).tokens - reserve - recount
+            bisection = proof.passage_tokens * len(culprits).bit_length()
+            if rounds <= _MOST_BISECTIONS and spare >= bisection:
                 culprits = [(yield from self._culprit(number, list(lost)))]
-            elif passes >= 1:
+            elif spare >= 0:
                 culprits = culprits[len(culprits) // 2 :]
             rule = shorten(self._texts[number], 80)
-            reason = f"With the other cuts, its loss made the model obey this less often: {rule}"
+            reason = f"With it gone too, the model obeyed this less often: {rule}"
             proof.restore(culprits, reason, list(lost.values()))
+            if proof.edits:
+                rules |= yield from self._fresh_inputs(rules, count)
+
+    def _tokens(self, rules: int, count: int) -> float:
+        return (rules * count + LOCAL_ROWS) * (_INPUT_TOKENS + self._behaviour.reply_tokens)
 
     def _rules(self) -> list[int]:
         proof = self._proof
@@ -84,23 +98,36 @@ class Adherence:
             or proof.triage.is_rule(number)
         ]
 
-    def _inputs(self, count: int) -> Steps[Rules]:
+    def _inputs(self, count: int) -> Steps[dict[int, list[Input]]]:
         """No input is written for a protected rule, which has the log's rows alone."""
         proof, rules = self._proof, self._rules()
         numbers = [number for number in rules if number not in proof.triage.protected]
-        for draw in range(math.ceil(count / _INPUTS_PER_DRAW)):
-            wanted = min(count, (draw + 1) * _INPUTS_PER_DRAW)
-            short = [n for n in numbers if len(proof.own.setdefault(n, [])) <= wanted // 2 + draw]
-            texts = [proof.triage.in_context(number) for number in short]
-            written = yield from proof.inputs.write(texts, _INPUTS_PER_DRAW, _FIRST_DRAW + draw)
-            for number, inputs in zip(short, written, strict=True):
-                proof.own[number] = [*proof.own[number], *inputs]
-            if not draw:  # Where obedience does not show in these replies, more would not help.
-                yield from self._behaviour.originals([i for n in numbers for i in proof.own[n]])
-                numbers = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
+        yield from self._write([n for n in numbers if len(proof.own.get(n, ())) <= 2], 1)
+        yield from self._behaviour.originals([own for n in numbers for own in proof.own[n]])
+        # Where obedience does not show in these replies, more would not help.
+        self._shown = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
+        yield from self._write(self._shown, math.ceil(count / _INPUTS_PER_DRAW) - 1)
         rows = proof.inputs.logged[:LOCAL_ROWS]
-        own = {number: proof.own[number] * (number in numbers) for number in proof.own}
-        return {number: list(dict.fromkeys([*own.get(number, ()), *rows])) for number in rules}
+        return {
+            n: [*dict.fromkeys(proof.own[n] + rows)] if n in self._shown else rows for n in rules
+        }
+
+    def _fresh_inputs(self, rules: Rules, count: int) -> Steps[dict[int, list[Input]]]:
+        """The original may have been lucky on the old ones, and then no edit could match it."""
+        numbers = [number for number in rules if number in self._shown]
+        written = yield from self._write(numbers, math.ceil(count / _INPUTS_PER_DRAW))
+        return {number: own for number, own in written.items() if 2 * len(own) > count}
+
+    def _write(self, numbers: list[int], draws: int) -> Steps[dict[int, list[Input]]]:
+        proof = self._proof
+        texts = [proof.triage.in_context(number) for number in numbers]
+        found: dict[int, list[Input]] = {number: [] for number in numbers}
+        for draw in itertools.islice(self._draws, draws):
+            written = yield from proof.inputs.write(texts, _INPUTS_PER_DRAW, draw)
+            for number, inputs in zip(numbers, written, strict=True):
+                found[number] += inputs
+        proof.own |= {n: [*proof.own.get(n, ()), *own] for n, own in found.items()}
+        return found
 
     def _is_quoted(self, number: int) -> bool:
         """Whether the original's replies to its inputs give one of its details."""
@@ -148,6 +175,6 @@ class Adherence:
     def _culprit(self, number: int, lost: list[Input]) -> Steps[int]:
         def holds(prompt: Prompt) -> Steps[bool]:
             flips = yield from self._flips(prompt, {number: lost})
-            return 2 * len(flips[number].lost) < len(lost)
+            return 2 * len(flips[number].lost) <= len(lost)
 
         return (yield from self._proof.first_to_fail(self._proof.edits, holds))
