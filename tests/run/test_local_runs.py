@@ -243,3 +243,16 @@ def test_predict_answers_an_endless_source_as_it_reads_it(optimize):
     answers = promptshear.load(optimize(budget="1-tokens").folder).stream(endless())
     assert [next(answers).row["text"] for _ in range(1200)] == [str(n) for n in range(1, 1201)]
     assert read < 2100
+
+
+def test_the_readout_method_searches_nothing_and_its_result_predicts(optimize):
+    result = optimize(method="readout", prompt=PROMPT)
+    assert result.spent.candidates == 0
+    assert result.tuned.prompt == result.best.prompt == result.start.prompt
+    rows = read_test_outcomes(result.folder)
+    assert promptshear.load(result.folder, use="tuned").predict(rows.rows) == rows.outputs["tuned"]
+
+
+def test_the_readout_method_needs_classes(optimize):
+    with pytest.raises(UsageError, match="readout needs classes"):
+        optimize(method="readout", task="generate", prompt=PROMPT)

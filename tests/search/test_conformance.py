@@ -21,7 +21,9 @@ def rewriter_url():
         yield server.url
 
 
-@pytest.fixture(scope="module", params=[name for name in METHODS if name != "shrink"])
+@pytest.fixture(
+    scope="module", params=[name for name in METHODS if name not in ("shrink", "readout")]
+)
 def optimize(request, tiny_causal, rewriter_url, tmp_path_factory):
     root, numbers = tmp_path_factory.mktemp(request.param), count()
     options = {"method": request.param, "prompt": PROMPT, "test": TEST, "dtype": "float32"}

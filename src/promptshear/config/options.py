@@ -152,8 +152,8 @@ class SearchOptions(TaskOptions, total=False):
         str | None,
         Flag(
             "NAME",
-            "auto (default), quine, quine-steady, threshold, steepest, random, attribution or "
-            "spell.",
+            "auto (default), readout, quine, quine-steady, threshold, steepest, random, "
+            "attribution or spell.",
         ),
     ]
     set: Annotated[

@@ -243,6 +243,10 @@ class ModelInfo:
     shares_stems: bool = False  # The plain path reads a long shared prefix once.
 
     @property
+    def allows_readout(self) -> bool:
+        return self.exact_scores and ScoreLabels in self.questions
+
+    @property
     def shares_prefixes(self) -> bool:
         """False where every row pays for the whole prompt."""
         return not (self.billed or self.masked) and (self.fast_length != 0 or self.shares_stems)

@@ -9,7 +9,7 @@ from typing import Any
 from promptshear.config.settings import method_settings
 from promptshear.data.table import Row
 from promptshear.errors import UsageError
-from promptshear.models.base import Model, ScoreLabels, Usage
+from promptshear.models.base import Model, Usage
 from promptshear.models.program import ProgramModel
 from promptshear.models.server.settings import ServerSettings
 from promptshear.prepare.answer_mode import wanted_answer
@@ -69,8 +69,7 @@ class Job:
 
     @property
     def has_readout(self) -> bool:
-        info = self.target.search.info
-        return bool(self.task.labels) and info.exact_scores and ScoreLabels in info.questions
+        return bool(self.task.labels) and self.target.search.info.allows_readout
 
     @property
     def asks_for_ranking(self) -> bool:

@@ -8,6 +8,7 @@ from promptshear.search.papers.random_masks import RandomMasks
 from promptshear.search.papers.spell import Spell
 from promptshear.search.papers.steepest import Steepest
 from promptshear.search.papers.threshold import Threshold
+from promptshear.search.readout_only import ReadoutOnly
 from promptshear.search.shrink.method import Shrink
 
 METHODS: dict[str, type[Method]] = {
@@ -19,5 +20,6 @@ METHODS: dict[str, type[Method]] = {
     "random": RandomMasks,
     "attribution": Attribution,
     "spell": Spell,
+    "readout": ReadoutOnly,
     "shrink": Shrink,
 }
