@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.prompts.prefixes import common_prefix
 
-BATCH = 12
+BATCH = 36
 PRECISION = "bfloat16" if bfloat16_is_fast(torch.device("cpu")) else "float32"
 # Some chat templates print the date, which would change replies and their keys overnight.
 DATE_CALL, DATE = re.compile(r"strftime_now\([^)]*\)"), '"15 September 2025"'

@@ -9,6 +9,7 @@ from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, CheckBudget, Choose
+from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
@@ -145,3 +146,17 @@ def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
     driven(method._adherence.restore(12, 0), model=model)
     assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 24
+
+
+@pytest.mark.parametrize(
+    ("nats", "kept"), [(0.03, ""), (0.07, " We love guests."), (-0.07, " We love guests.")]
+)
+def test_the_earliest_cuts_go_back_until_replies_move_little(nats, kept):
+    def model(query):
+        if isinstance(query.question, ScoreText):  # Each cut moves every reply a little.
+            return np.array([-nats / 4 * (4 - query.chat[0].text.count("."))])
+        return Reply("Yes, you may.")
+
+    proof = shrinking().proof
+    driven(limit_drift(proof), model=model)
+    assert proof.prompt.text == "Send refunds to 555." + kept

@@ -16,10 +16,11 @@ from promptshear.search.requests import CheckBudget, Steps
 from promptshear.search.shrink.behaviour import ALONE, trial_of
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
-from promptshear.search.shrink.proof import LOCAL_ROWS, Proof
+from promptshear.search.shrink.proof import Proof
 
 _INPUTS_PER_DRAW = 4
 _FIRST_DRAW = 10
+_ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
 _LEAST_NET_LOSS = 2  # Any edit flips a few close calls, in both directions.
 _STANDARD_ERRORS = 1.3
@@ -63,8 +64,7 @@ class Adherence:
         rules = (yield from self._inputs(count)) if proof.edits else {}
         while proof.edits:
             flips = yield from self._flips(proof.prompt, rules)
-            # Putting text back only nears the original, so what held is not asked again. A rule
-            # that has failed once loses the benefit of the doubt.
+            # A rule that held is not counted again. One that failed loses the benefit of the doubt.
             doubt = 0 if rounds else _STANDARD_ERRORS
             if not (rules := {n: own for n, own in rules.items() if flips[n].weakened(doubt)}):
                 return
@@ -85,7 +85,7 @@ class Adherence:
                 rules |= yield from self._fresh_inputs(rules, count)
 
     def _tokens(self, rules: int, count: int) -> float:
-        return (rules * count + LOCAL_ROWS) * (_INPUT_TOKENS + self._behaviour.reply_tokens)
+        return (rules + _ROWS_PER_INPUT) * count * (_INPUT_TOKENS + self._behaviour.reply_tokens)
 
     def _rules(self) -> list[int]:
         proof = self._proof
@@ -107,7 +107,7 @@ class Adherence:
         # Where obedience does not show in these replies, more would not help.
         self._shown = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
         yield from self._write(self._shown, math.ceil(count / _INPUTS_PER_DRAW) - 1)
-        rows = proof.inputs.logged[:LOCAL_ROWS]
+        rows = proof.inputs.logged[: _ROWS_PER_INPUT * count]
         return {
             n: [*dict.fromkeys(proof.own[n] + rows)] if n in self._shown else rows for n in rules
         }

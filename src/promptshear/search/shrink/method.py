@@ -16,6 +16,7 @@ from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent, CheckBudget, Steps
 from promptshear.search.shrink.adherence import Adherence
 from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
+from promptshear.search.shrink.drift import drift_tokens, limit_drift
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
@@ -73,8 +74,10 @@ class Shrink(Method):
         return search + _CHECK_ROOM * self.adherence_tokens(MOST_LOCAL_ROWS)
 
     def adherence_tokens(self, written: int) -> float:
-        is_local = self.proof.behaviour.is_local
-        return self._adherence.tokens(round(_INPUTS_PER_RULE * written)) if is_local else 0
+        """What it costs to guard the rules that stay, before the held-out check."""
+        if not self.proof.behaviour.is_local:
+            return 0
+        return drift_tokens(self.proof) + self._adherence.tokens(round(_INPUTS_PER_RULE * written))
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
@@ -84,6 +87,7 @@ class Shrink(Method):
         """
         proof, behaviour = self.proof, self.proof.behaviour
         if behaviour.is_local:
+            yield from limit_drift(proof)
             yield from self._adherence.restore(round(_INPUTS_PER_RULE * written), tokens)
         fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
         # A written input that shows a change mends the prompt, and is then evidence no more.

@@ -85,10 +85,11 @@ class Proof:
                 self._put_back((yield from self._culprit(self.edits, own)), trial)
                 self.edits = self._coherent(self.edits)
 
-    def restore(self, numbers: Sequence[int], reason: str, trials: Sequence[Trial]) -> None:
+    def restore(self, numbers: Sequence[int], reason: str, trials: Sequence[Trial] = ()) -> None:
         for number in numbers:
             del self.edits[number]
-            self._note(number, "needed", reason, trials)
+            status: Status = "needed" if trials or self.is_needed(number) else "untested"
+            self._note(number, status, reason, trials)
         self.edits = self._coherent(self.edits)
 
     def first_to_fail(
