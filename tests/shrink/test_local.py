@@ -8,7 +8,7 @@ import pytest
 from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
-from promptshear.search.requests import Allowance, CheckBudget, Choose
+from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
 from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
 from promptshear.tasks.base import Layout
@@ -160,3 +160,12 @@ def test_the_earliest_cuts_go_back_until_replies_move_little(nats, kept):
     proof = shrinking().proof
     driven(limit_drift(proof), model=model)
     assert proof.prompt.text == "Send refunds to 555." + kept
+
+
+def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():
+    method = shrinking()
+    steps = method.hold_out([{"text": "A towel?"}], 2)
+    next(steps)
+    steps.throw(BudgetSpent())
+    assert method.proof.prompt.text == PROMPT
+    assert {own.status for own in method.proof.findings} == {"untested"}

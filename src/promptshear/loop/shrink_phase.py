@@ -21,6 +21,7 @@ from promptshear.results.recommendation import Recommendation
 from promptshear.results.result import CallTokens, Choice, Result, WrittenInput
 from promptshear.search.requests import BudgetSpent
 from promptshear.search.shrink.method import MOST_LOCAL_ROWS, HeldOut, Shrink
+from promptshear.search.shrink.triage import OUT_OF_BUDGET
 from promptshear.tasks.base import Outcomes
 
 _LEAST_ROWS = 2
@@ -144,7 +145,7 @@ class ShrinkPhase(Phase):
 
     def _notes(self, coverage: Coverage) -> list[str]:
         behaviour, notes = self._method.proof.behaviour, []
-        if unreached := sum(own.reason.startswith("The budget") for own in coverage.passages):
+        if unreached := sum(own.reason == OUT_OF_BUDGET for own in coverage.passages):
             notes.append(
                 f"The budget ended with {counted(unreached, 'passage')} untested. To go on: "
                 "promptshear resume RUN --budget AMOUNT"

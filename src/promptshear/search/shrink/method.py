@@ -20,6 +20,7 @@ from promptshear.search.shrink.drift import drift_tokens, limit_drift
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
+from promptshear.search.shrink.triage import OUT_OF_BUDGET
 
 MOST_LOCAL_ROWS = 8  # Held out, and as many written inputs.
 _FRESH_DRAW = 100
@@ -87,8 +88,11 @@ class Shrink(Method):
         """
         proof, behaviour = self.proof, self.proof.behaviour
         if behaviour.is_local:
-            yield from limit_drift(proof)
-            yield from self._adherence.restore(round(_INPUTS_PER_RULE * written), tokens)
+            try:
+                yield from limit_drift(proof)
+                yield from self._adherence.restore(round(_INPUTS_PER_RULE * written), tokens)
+            except BudgetSpent:
+                proof.restore(list(proof.edits), OUT_OF_BUDGET)
         fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
         # A written input that shows a change mends the prompt, and is then evidence no more.
         for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():

@@ -14,6 +14,7 @@ from promptshear.search.requests import Steps
 from promptshear.search.shrink import questions
 from promptshear.search.shrink.findings import Finding
 
+OUT_OF_BUDGET = "The budget ended before its test did."
 # How sure the judge must be that a passage is general: with no word of a rule, and with some.
 # Small models lean towards calling everything a rule. A server's verdicts must be unanimous.
 _PLAIN, _MARKED, _NEVER = 0.35, 0.5, 1.0
@@ -55,7 +56,7 @@ class Triage:
                 text=own.text,
                 section=" > ".join(own.headings),
                 status="protected" if number in self.protected else "untested",
-                reason=self.protected.get(number, "The budget ended before its test did."),
+                reason=self.protected.get(number, OUT_OF_BUDGET),
             )
             for number, own in enumerate(self._passages)
         ]
