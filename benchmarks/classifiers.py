@@ -14,6 +14,11 @@ from benchmarks.peers import harness
 from benchmarks.runner import print_table
 
 
+def labelled(own):
+    """The demo's tickets call their label `team`."""
+    return [{"text": row["text"], "label": row.get("team") or row["label"]} for row in own]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", default=sys.executable, help="a Python that has setfit")
@@ -25,7 +30,8 @@ def main():
             sys.exit(f"The run on {task} was cut short, so it has no time. Delete its folder.")
         seconds = int(timing.split()[0])
         lines.append([task, seconds, 100 * result.tuned.test.score])
-        batches.append({"rows": rows(task)[0], "test": rows(task)[1], "seconds": seconds})
+        train, test = map(labelled, rows(task))
+        batches.append({"rows": train, "test": test, "seconds": seconds})
     for peer in ("with_embeddings", "with_setfit"):
         for line, found in zip(lines, harness.run(peer, {"batches": batches}, python), strict=True):
             line.append(100 * found["score"])
