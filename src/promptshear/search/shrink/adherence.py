@@ -16,7 +16,7 @@ from promptshear.search.requests import CheckBudget, Steps
 from promptshear.search.shrink.behaviour import ALONE, trial_of
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
-from promptshear.search.shrink.proof import Proof
+from promptshear.search.shrink.proof import MOST_BISECTIONS, Proof
 
 _INPUTS_PER_DRAW = 4
 _FIRST_DRAW = 10
@@ -25,7 +25,6 @@ _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
 _LEAST_NET_LOSS = 2  # Any edit flips a few close calls, in both directions.
 _STANDARD_ERRORS = 1.3
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
-_MOST_BISECTIONS = 3  # After that, half of the edits are put back at a time.
 
 Rules = Mapping[int, Sequence[Input]]  # The inputs for each passage.
 
@@ -74,7 +73,7 @@ class Adherence:
             recount = self._tokens(len(rules), count) + 2 * proof.passage_tokens
             spare = (yield CheckBudget()).tokens - reserve - recount
             bisection = proof.passage_tokens * len(culprits).bit_length()
-            if rounds <= _MOST_BISECTIONS and spare >= bisection:
+            if rounds <= MOST_BISECTIONS and spare >= bisection:
                 culprits = [(yield from self._culprit(number, list(lost)))]
             elif spare >= 0:
                 culprits = culprits[len(culprits) // 2 :]
@@ -132,13 +131,10 @@ class Adherence:
     def _is_quoted(self, number: int) -> bool:
         """Whether the original's replies to its inputs give one of its details."""
         olds = (self._behaviour.first_replies.get(own) for own in self._proof.own.get(number, ()))
-        return any(self._drops(number, old, Reply("")) for old in olds if old)
-
-    def _drops(self, number: int, old: Reply, new: Reply) -> bool:
-        return self._texts[number] in self._behaviour.details.dropped(old.text, new.text)
+        return any(self._behaviour.details.drops(number, old.text) for old in olds if old)
 
     def _flips(self, prompt: Prompt, rules: Rules) -> Steps[dict[int, Flips]]:
-        behaviour = self._behaviour
+        behaviour, drops = self._behaviour, self._behaviour.details.drops
         inputs = list(dict.fromkeys(own for inputs in rules.values() for own in inputs))
         olds = yield from behaviour.originals(inputs)
         news = yield from behaviour.replies([(prompt, own) for own in inputs])
@@ -151,7 +147,8 @@ class Adherence:
                 signs = yield from self._by_effect(number, own)
             else:
                 signs = [
-                    self._drops(number, b, a) - self._drops(number, a, b) for a, b in own.values()
+                    drops(number, b.text, a.text) - drops(number, a.text, b.text)
+                    for a, b in own.values()
                 ]
             lost = [i for i, sign in zip(own, signs, strict=True) if sign < 0]
             trials = {i: trial_of(i, *own[i], "changed") for i in lost}

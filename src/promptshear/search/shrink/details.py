@@ -23,11 +23,10 @@ class Details:
         >>> Details(["Ring Maud on 555.", "Pay $5."]).dropped("Maud is on 555. It is $5.", "$5")
         ['Ring Maud on 555.']
         """
-        return [
-            text
-            for text, patterns in zip(self._passages, self._patterns, strict=True)
-            if any(own.search(old) and not own.search(new) for own in patterns)
-        ]
+        return [text for number, text in enumerate(self._passages) if self.drops(number, old, new)]
+
+    def drops(self, number: int, old: str, new: str = "") -> bool:
+        return any(own.search(old) and not own.search(new) for own in self._patterns[number])
 
 
 def _whole(text: str, flags: re.RegexFlag) -> re.Pattern[str]:

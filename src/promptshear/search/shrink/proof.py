@@ -23,7 +23,7 @@ _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it say
 _SERVER_ROWS, LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LOCAL_REWORDINGS = 3  # Of each passage. A batch of them takes little longer than one.
 _LEAST_GROUP, _MOST_GROUP = 4, 32
-_MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
+MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
 
 
 class Proof:
@@ -294,7 +294,7 @@ class Proof:
             if waiting and not blamed:
                 bisections += 1
                 culprits = list(edits)[len(edits) // 2 :]
-                if bisections <= _MOST_BISECTIONS or not edits:
+                if bisections <= MOST_BISECTIONS or not edits:
                     culprits = [(yield from self._culprit(whole, waiting[0]))]
                 blamed = dict.fromkeys(culprits, trials[waiting[0]])
             if not blamed:
