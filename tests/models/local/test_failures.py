@@ -54,6 +54,7 @@ def test_a_first_download_without_a_network_names_the_fix(tmp_path, monkeypatch)
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", str(10**9))  # How people say "never".
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         code = "import time; time.sleep = lambda _: None\n"  # Between the Hub's retries.
         code += "from promptshear.models.local.loading import Checkpoint; Checkpoint.find('a/b')"
