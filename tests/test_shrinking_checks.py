@@ -33,7 +33,7 @@ def test_a_check_passes_a_right_reply_and_fails_a_wrong_one(case, rule):
 def test_inputs_are_new_and_the_log_exercises_only_the_rules_that_say_so(case, rule):
     log = conversations(case)
     turns = [message["content"].casefold() for messages in log for message in messages]
-    assert len(set(rule.inputs)) == 3
+    assert len(set(rule.inputs)) == len(rule.inputs) == (3 if rule.topic is None else 10)
     assert not {text.casefold() for text in rule.inputs} & set(turns)
     if rule.topic is None:
         assert rule.logged
