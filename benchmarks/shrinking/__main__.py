@@ -25,17 +25,18 @@ SHORTEN = (
     "number and address that a rule needs. Reply with the shortened prompt and nothing else."
     "\n\n<prompt>\n{prompt}\n</prompt>"
 )
-HEADER = ["Case", "Prompt", "Tokens", "Removed (%)", "Rules followed", "Not followed", "Seconds"]
+SUMMARY = ["Tokens", "Removed (%)", "Seconds", "Rules followed, of the original's"]
 
 
-def shrink(case, original, model, folder):
+def shrink(case, original, folder, arguments):
     """The command's JSON and its seconds. A run that was cut short resumes, and has no time."""
     path, out = folder / "shrink.json", folder / "run"
     if not path.exists():
         resumed = out.exists() and any(out.iterdir())
-        budget = f"{round(SECONDS_PER_WORD * len(original.split()))}s"
+        budget = ["--budget", f"{round(SECONDS_PER_WORD * len(original.split()))}s"]
         files = [CASES / case / "log.jsonl", "--system", CASES / case / "system.md"]
-        words = ["shrink", *files, "--model", model, "--budget", budget, "--out", out]
+        words = ["shrink", *files, "--model", arguments.model, "--out", out]
+        words += [] if arguments.untimed else budget
         command = [sys.executable, "-m", "promptshear", *(["resume", out] if resumed else words)]
         folder.mkdir(parents=True, exist_ok=True)
         began = time.monotonic()
@@ -64,53 +65,48 @@ def asked_to_shorten(original, length, chat):
     return reply.removeprefix("<prompt>").removesuffix("</prompt>").strip()
 
 
-def followed(prompt, rules, chat, path):
-    """The rules that hold under `prompt`. Every reply and its verdict are saved in `path`."""
+def answered(prompt, rules, chat, path):
+    """The reply to each input of every rule. They are saved in `path`, to be read."""
     inputs = [text for rule in rules for text in rule.inputs]
     replies = dict(zip(inputs, chat.replies(prompt, inputs, REPLY_TOKENS), strict=True))
-    verdicts = [
-        {"rule": rule.name, "input": t, "reply": replies[t], "passed": rule.check(replies[t])}
-        for rule in rules
-        for t in rule.inputs
-    ]
-    save(path, {"prompt": prompt, "replies": verdicts})
-    return [rule for rule in rules if rule.followed([replies[t] for t in rule.inputs])]
+    save(path, {"prompt": prompt, "replies": replies})
+    return replies
 
 
-def lines(case, arguments):
-    model, rules = arguments.model, rules_of(case)
-    folder = FOLDER / model.replace("/", "--") / case
-    original = (CASES / case / "system.md").read_text(encoding="utf-8").strip()
-    chat = Chat(model, ROOT / "replies")
-    whole = chat.length(original)
-
-    def line(name, prompt, held, among, seconds=""):
-        length = chat.length(prompt)
-        lost = [r.name + ("" if r.logged else " (not in the log)") for r in among if r not in held]
-        cells = [length, 100 * (1 - length / whole), f"{len(held)} of {len(among)}"]
-        print(case, name, cells[-1], sep="  ", file=sys.stderr)
-        return [case, name, *cells, ", ".join(lost), seconds]
-
-    def scored(name, file, prompt, seconds=""):
-        held = followed(prompt, baseline, chat, folder / "scores" / f"{file}.json")
-        return line(name, prompt, held, baseline, seconds)
-
+def prompts(case, original, chat, folder, arguments):
+    """Each prompt's name, text, and the seconds that it took to make."""
     # This comes first, so that the two copies of the model are never in memory together.
-    shrunk = None if arguments.originals else shrink(case, original, model, folder)
-    baseline = followed(original, rules, chat, folder / "scores" / "original.json")
-    yield line("Original", original, baseline, rules)
-    yield scored("No prompt", "none", "")  # What the model does anyway, which no method can lose.
-    if shrunk is None:
-        return
-    result, seconds = shrunk
-    recommended = result["recommended"]
-    shipped = {"best": result["best"]["prompt"].strip(), "start": original}[recommended]
-    yield scored(f"`shrink` ({recommended})", "shrink", shipped, seconds)
-    length = chat.length(shipped)
-    if length < whole:  # Otherwise the peers have nothing to cut.
-        yield scored("Asked to shorten", "asked", asked_to_shorten(original, length, chat))
-        cut = llmlingua(original, length, model, arguments.peers, folder)
-        yield scored("LLMLingua-2", "llmlingua", cut)
+    shrunk = None if arguments.originals else shrink(case, original, folder, arguments)
+    yield "Original", original, ""
+    if shrunk:
+        result, seconds = shrunk
+        shipped = result["best"]["prompt"].strip() if result["recommended"] == "best" else original
+        yield "shrink", shipped, seconds
+        if (length := chat.length(shipped)) < chat.length(original):
+            yield "Asked to shorten", asked_to_shorten(original, length, chat), ""
+            cut = llmlingua(original, length, arguments.model, arguments.peers, folder)
+            yield "LLMLingua-2", cut, ""
+    yield "No prompt", "", ""  # What the model does anyway, which no method can lose.
+
+
+def report(case, arguments):
+    rules, chat = rules_of(case), Chat(arguments.model, ROOT / "replies")
+    folder = FOLDER / arguments.model.replace("/", "--") / case
+    original = (CASES / case / "system.md").read_text(encoding="utf-8").strip()
+    columns, baseline = {}, None
+    for name, prompt, seconds in prompts(case, original, chat, folder, arguments):
+        replies = answered(prompt, rules, chat, folder / "replies" / f"{name}.json")
+        own = [rule.among(replies) for rule in rules]
+        followed = {rule for rule, seen in zip(rules, own, strict=True) if rule.followed(seen)}
+        baseline = followed if baseline is None else baseline
+        passed = (f"{sum(map(r.check, s))} of {len(s)}" for r, s in zip(rules, own, strict=True))
+        length = chat.length(prompt)
+        removed = 100 * (1 - length / chat.length(original))
+        kept = f"{len(followed & baseline)} of {len(baseline)}"
+        columns[name] = [length, removed, seconds, kept, *passed]
+        print(case, name, kept, sep="  ", file=sys.stderr)
+    names = [rule.name + ("" if rule.logged else " (not in the log)") for rule in rules]
+    print_table([case, *columns], zip([*SUMMARY, *names], *columns.values(), strict=True))
 
 
 def main():
@@ -119,14 +115,13 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--peers", default=sys.executable, help="a Python that has llmlingua")
     parser.add_argument("--originals", action="store_true", help="score them, and shrink nothing")
+    parser.add_argument("--untimed", action="store_true", help="with the default budget")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*OPEN, CLOSED}:
         parser.error(f"no case is called {min(unknown)}; choose from {', '.join(OPEN)}, {CLOSED}")
-    print_table(HEADER, [row for case in arguments.names or OPEN for row in lines(case, arguments)])
-    print(
-        "\nA rule is followed when most of its inputs pass. Each original is scored on all of its "
-        "rules, and the other prompts on those that the original follows."
-    )
+    for case in arguments.names or OPEN:
+        report(case, arguments)
+    print("\nA rule is followed when more than half of the replies that it applies to pass.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -14,7 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.prompts.prefixes import common_prefix
 
-BATCH = 36
+BATCH = 60
+_EVERY_ROW = -1
 PRECISION = "bfloat16" if bfloat16_is_fast(torch.device("cpu")) else "float32"
 # Some chat templates print the date, which would change replies and their keys overnight.
 DATE_CALL, DATE = re.compile(r"strftime_now\([^)]*\)"), '"15 September 2025"'
@@ -37,8 +39,7 @@ class Chat:
 
     def __init__(self, name: str, cache: Path) -> None:
         self.name, self.cache = name, cache
-        self.tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        self.tokenizer = AutoTokenizer.from_pretrained(name)
 
     @cached_property
     def model(self):
@@ -70,26 +71,40 @@ class Chat:
 
     @torch.inference_mode()
     def _generate(self, texts: list[str], limit: int) -> Iterator[str]:
-        """The tokens that all texts begin with are read once, and padding goes after them."""
+        """The tokens that all texts begin with are read once."""
         if not texts:
             return
         ids = self.tokenizer(texts, add_special_tokens=False).input_ids
-        shared = torch.tensor([common_prefix([tuple(own[:-1]) for own in ids])])
-        prefix = self.model(shared, logits_to_keep=1, use_cache=True).past_key_values
-        for start in range(0, len(ids), BATCH):
-            rests = [own[shared.shape[1] :] for own in ids[start : start + BATCH]]
-            padded = self.tokenizer.pad({"input_ids": rests}, return_tensors="pt")
-            cache, head = copy.deepcopy(prefix), shared.expand(len(rests), -1)
-            cache.batch_repeat_interleave(len(rests))
-            inputs = torch.cat([head, padded.input_ids], 1)
-            output = self.model.generate(
-                inputs,
-                attention_mask=torch.cat([torch.ones_like(head), padded.attention_mask], 1),
+        shared = common_prefix([tuple(own[:-1]) for own in ids])
+        cache = self.model(torch.tensor([shared]), logits_to_keep=1, use_cache=True).past_key_values
+        for rests in batched((own[len(shared) :] for own in ids), BATCH, strict=False):
+            written = self._decode(copy.deepcopy(cache), rests, limit)
+            yield from self.tokenizer.batch_decode(written, skip_special_tokens=True)
+
+    def _decode(self, cache, rests, limit: int) -> list[list[int]]:
+        """All rows go in one sequence, masked from each other.
+
+        `generate` would copy the prompt's keys for each row, and keep computing finished ones.
+        """
+        ends = torch.tensor(self.model.generation_config.eos_token_id).flatten().tolist()
+        owners = torch.full([cache.get_seq_length()], _EVERY_ROW)
+        unread, written = dict(enumerate(rests)), [[] for _ in rests]
+        while unread:
+            sizes = torch.tensor([len(own) for own in unread.values()])
+            rows = torch.tensor(list(unread)).repeat_interleave(sizes)
+            earlier, owners = len(owners), torch.cat([owners, rows])
+            sees = ((owners == _EVERY_ROW) | (owners == rows[:, None])).tril(earlier)
+            logits = self.model(
+                torch.tensor([[token for own in unread.values() for token in own]]),
+                attention_mask=sees[None, None],
+                position_ids=sees.sum(1)[None] - 1,
                 past_key_values=cache,
                 use_cache=True,
-                do_sample=False,
-                max_new_tokens=limit,
-                pad_token_id=self.tokenizer.pad_token_id,
-            )
-            written = output[:, inputs.shape[1] :]
-            yield from self.tokenizer.batch_decode(written, skip_special_tokens=True)
+                logits_to_keep=sizes.cumsum(0) - 1,
+            ).logits[0]
+            chosen = zip(unread, logits.argmax(1).tolist(), strict=True)
+            unread = {row: [token] for row, token in chosen if token not in ends}
+            for row, own in unread.items():
+                written[row] += own
+            unread = {row: own for row, own in unread.items() if len(written[row]) < limit}
+        return written

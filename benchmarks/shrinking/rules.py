@@ -17,11 +17,15 @@ Check = Callable[[str], bool]
 class Rule:
     name: str
     check: Check
-    inputs: tuple[str, str, str]  # User messages that are not in the log.
+    inputs: tuple[str, ...]  # User messages that are not in the log.
     right: str  # The tests try the check on these two replies.
     wrong: str
     topic: str | None = None  # A pattern for messages that it concerns. None means all of them.
     logged: bool = True  # Whether the log exercises it.
+
+    def among(self, replies: dict[str, str]) -> list[str]:
+        """The replies that it applies to, of those to every rule's inputs."""
+        return [replies[text] for text in (self.inputs if self.topic else replies)]
 
     def followed(self, replies: list[str]) -> bool:
         return 2 * sum(map(self.check, replies)) > len(replies)
