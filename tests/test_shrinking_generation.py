@@ -15,7 +15,8 @@ def test_rows_side_by_side_get_the_replies_that_they_get_alone(tiny_chat, tmp_pa
 
     def alone(text):
         ids = chat.tokenizer.encode(chat._rendered(SYSTEM, text), add_special_tokens=False)
-        output = chat.model.generate(torch.tensor([ids]), do_sample=False, max_new_tokens=12)
+        given = {"inputs": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids)).long()}
+        output = chat.model.generate(**given, do_sample=False, max_new_tokens=12)
         return output[0, len(ids) :].tolist()
 
     # A random model never ends by itself, so one row's fifth token is made the end.
