@@ -20,7 +20,7 @@ from promptshear.models.local.model import default_precisions
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 TASKS = ("sst2", "subj", "agnews", "clinc-work", "tickets")
-# The default ones for granite on a CPU with bfloat16, in thousands of tokens.
+# For free edits, which need more candidates. In thousands of tokens.
 BUDGETS = dict(zip(TASKS, (103, 89, 62, 62, 116), strict=True))
 
 

@@ -40,6 +40,17 @@ def test_a_time_budget_holds(critic_server, tmp_path):
     assert result.spent.seconds < 2.5
 
 
+def test_by_default_classes_read_from_replies_get_less_time(tiny_chat, monkeypatch):
+    monkeypatch.setattr(LocalModel, "_tokens_per_minute", lambda *_: 40_000)
+    rows = [row | {"text": row["text"] * 5} for row in reviews(100)]
+
+    def tokens(answer):
+        plan = promptshear.estimate(rows, tiny_chat, test=reviews(2, first=300), answer=answer)
+        return Budget.parse(plan.budget).amount
+
+    assert 80_000 < tokens("reply") < 2.2 * 40_000 < 130_000 < tokens("ranked") < 3.6 * 40_000
+
+
 def test_a_model_that_is_faster_than_planned_spends_its_time(tiny_causal, tmp_path, monkeypatch):
     clock, checked = SimpleNamespace(now=0.0), evaluator.checked
 

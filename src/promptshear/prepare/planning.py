@@ -21,8 +21,9 @@ _USUAL_TEST_ROWS = 300
 _LOCAL_PASSES = 50
 _SERVER_PASSES = 30
 _LEAST_TOKENS = 60_000
-_MOST_MINUTES = 3.6  # On a machine of the usual speed. Loading brings a command to about four.
-_LEAST_SEARCH_MINUTES = 1.5
+# On a machine of the usual speed, without loading. Classes read from replies stop gaining sooner.
+_MOST_MINUTES = {"ranked": 3.6, "reply": 2.2}
+_LEAST_TIME_SHARE = 0.42  # For the search, however long the test is.
 _TEST_SLOWDOWN = 1.4  # Answers in doubt are scored again in float32.
 _MOST_VALIDATION_ROWS = 500
 # Of the budget, for one prompt on the validation rows. Evening out replies takes many rounds.
@@ -113,7 +114,7 @@ class Planner:
         growth = self._growth(tokens if self.pays_for_test(budget) else math.inf)
         test = self._share(budget, self._test(growth)) if self.pays_for_test(budget) else 0.0
         tokens = max(1.0, tokens * (1 - test))
-        share = _VALIDATION_SHARE[spec.record.answer if spec.record.classes else "ranked"]
+        share = _VALIDATION_SHARE[self._answer]
         affordable = max(share * tokens / row_tokens, 2 * len(spec.record.classes), 10)
         rows = int(
             min(len(spec.rows.validation or spec.rows.search), _MOST_VALIDATION_ROWS, affordable)
@@ -150,6 +151,12 @@ class Planner:
     @property
     def usd_per_token(self) -> float:
         return self.one_pass.usd / max(1, self.one_pass.tokens)
+
+    @property
+    def _answer(self) -> str:
+        """Generation is planned for as ranking is."""
+        record = self.job.spec.record
+        return record.answer if record.classes else "ranked"
 
     def _test(self, growth: int | None = None) -> Usage:
         """The start, and a best and a tuned prompt that have grown as far as they may."""
@@ -201,7 +208,8 @@ class Planner:
                 len(self.job.spec.rows.test), _USUAL_TEST_ROWS
             )
             test = _TEST_SLOWDOWN * passes * self.job.problem.costs.row_tokens
-            most = max(_MOST_MINUTES * rate - test, _LEAST_SEARCH_MINUTES * rate)
+            whole = _MOST_MINUTES[self._answer] * rate
+            most = max(whole - test, _LEAST_TIME_SHARE * whole)
             tokens = min(_LOCAL_PASSES * self.one_pass.tokens, most)
         else:
             tokens = _SERVER_PASSES * self.one_pass.tokens + self._test().tokens
