@@ -9,7 +9,6 @@ from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
-from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
@@ -138,28 +137,83 @@ def test_a_cut_goes_back_if_a_rule_is_obeyed_less_often(rule, obeying, flips, to
     assert proof.prompt.text == rule + kept and held.holds
     if kept:
         assert rule in proof.findings[2].reason
-        assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 3
+        assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 6
 
 
 def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     method = shrinking()
     proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
     driven(method._adherence.restore(12, 0), model=model)
-    assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 24
+    assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 36
 
 
-@pytest.mark.parametrize(
-    ("nats", "kept"), [(0.03, ""), (0.07, " We love guests."), (-0.07, " We love guests.")]
-)
-def test_the_earliest_cuts_go_back_until_replies_move_little(nats, kept):
+def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
+    method = shrinking()
+    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
+    unlucky = swayed("Send refunds to 555.", REFERRED, {"1": LOST})
+
     def model(query):
-        if isinstance(query.question, ScoreText):  # Each cut moves every reply a little.
-            return np.array([-nats / 4 * (4 - query.chat[0].text.count("."))])
-        return Reply("Yes, you may.")
+        firsts = [own.text for own in proof.own.get(0, ()) if own.text.endswith("1?")][:2]
+        return (unlucky if query.chat[-1].text in firsts else steady)(query)
 
-    proof = shrinking().proof
-    driven(limit_drift(proof), model=model)
-    assert proof.prompt.text == "Send refunds to 555." + kept
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(proof.edits) == 3 and len(proof.own[0]) == 24
+
+
+def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
+    """Refunds need "Money matters.", which makes the model skip towels unless "Smile." is there."""
+    method = shrinking("Send refunds to 555. We love guests. Money matters. Smile. Towels cost $4.")
+    writer = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant"):
+            return writer(query)
+        if "refund" in message:
+            return Reply(REFERRED if "Money" in system else "No.")
+        skips = "Money" in system and "Smile" not in system
+        return Reply("It is $4." if "towel" in message and not skips else "Yes.")
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert method.proof.edits == {1: ""}
+
+
+def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
+    method = shrinking(PROMPT + ' End with "Stay safe".')
+    writer = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant"):
+            assert "Stay safe" not in message
+            return writer(query)
+        forgets = "refund" in message and "Smile" not in system
+        return Reply(REFERRED + ("" if forgets else " Stay safe"))
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert method.proof.edits == {1: "", 2: ""}
+
+
+def test_no_input_is_written_for_a_rule_that_only_the_judge_protects(monkeypatch):
+    method = shrinking(PROMPT + " Bei Gasgeruch 112 anrufen.")
+    monkeypatch.setattr(method.proof.triage, "kinds", lambda _: (yield from ()) or ["safety"])
+    driven(method.proof.attempt([4]))
+    driven(method._adherence.restore(12, 0), model=swayed("Send refunds to 555.", REFERRED, {}))
+    assert list(method.proof.own) == [0] and method.proof.findings[4].status == "protected"
+
+
+def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
+    method = shrinking(PROMPT + " Use at most 50 words.")
+    writer = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant") or "refund" not in message:
+            return writer(query)
+        return Reply(REFERRED + " It may be $50." * ("Smile" in system))
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(method.proof.edits) == 3
 
 
 def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():

@@ -22,8 +22,10 @@ _INPUTS_PER_DRAW = 4
 _FIRST_DRAW = 10
 _ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
-_LEAST_NET_LOSS = 2  # Any edit flips a few close calls, in both directions.
+# Any edit flips a few close calls, in both directions. The second is for twice the inputs.
+_SUSPECT_LOSS, _CONFIRMED_LOSS = 2, 3
 _STANDARD_ERRORS = 1.3
+_SPARE = 1.25  # A rule may start with this many times its count of inputs.
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
 
 Rules = Mapping[int, Sequence[Input]]  # The inputs for each passage.
@@ -39,9 +41,9 @@ class Flips(NamedTuple):
     def net_loss(self) -> int:
         return len(self.lost) - self.gained
 
-    def weakened(self, standard_errors: float) -> bool:
-        chance = standard_errors * math.sqrt(len(self.lost) + self.gained)
-        return self.net_loss >= max(_LEAST_NET_LOSS, chance)
+    def exceed_chance(self, least: int) -> bool:
+        chance = _STANDARD_ERRORS * math.sqrt(len(self.lost) + self.gained)
+        return self.net_loss >= max(least, chance)
 
 
 class Adherence:
@@ -50,41 +52,60 @@ class Adherence:
         self._behaviour = proof.behaviour
         self._texts = [passage.text for passage in proof.outline.passages]
         self._draws = itertools.count(_FIRST_DRAW)
-        self._shown: list[int] = []  # The rules whose obedience shows on written inputs.
+        self._counted: list[int] = []
+        self._written: dict[int, list[Input]] = {}  # For the rules whose obedience shows on them.
 
     def tokens(self, count: int) -> float:
         """Generously, what the first count costs with `count` inputs for each rule."""
+        return self.recount_tokens(count) * (1 + _INPUT_TOKENS / self._behaviour.reply_tokens)
+
+    def recount_tokens(self, count: int) -> float:
         rules = [n for n in self._rules() if n not in self._proof.triage.protected]
-        return self._tokens(len(rules), count)
+        return (len(rules) + _ROWS_PER_INPUT) * count * self._behaviour.reply_tokens
 
     def restore(self, count: int, reserve: float) -> Steps[None]:
         """Put edits back until no rule is weakened, or all of them if only `reserve` is left."""
-        proof, rounds = self._proof, 0
-        rules = (yield from self._inputs(count)) if proof.edits else {}
-        while proof.edits:
-            flips = yield from self._flips(proof.prompt, rules)
-            # A rule that held is not counted again. One that failed loses the benefit of the doubt.
-            doubt = 0 if rounds else _STANDARD_ERRORS
-            if not (rules := {n: own for n, own in rules.items() if flips[n].weakened(doubt)}):
+        proof, weak = self._proof, dict[int, Flips]()
+        if proof.edits and not self._counted:
+            yield from self._find_inputs(count)
+        for done in itertools.count():
+            if not proof.edits:
                 return
-            rounds += 1
-            number = max(rules, key=lambda n: flips[n].net_loss)
-            lost, culprits = flips[number].lost, list(proof.edits)
-            recount = self._tokens(len(rules), count) + 2 * proof.passage_tokens
+            # Those that failed go first. But a cut that goes back can weaken any rule.
+            weak = yield from self._weakened(list(weak), count)
+            if not (weak := weak or (yield from self._weakened(self._counted, count))):
+                return
+            number = max(weak, key=lambda n: weak[n].net_loss)
+            lost, culprits = weak[number].lost, list(proof.edits)
+            recount = self.recount_tokens(count) + (1 + len(weak)) * proof.passage_tokens
             spare = (yield CheckBudget()).tokens - reserve - recount
             bisection = proof.passage_tokens * len(culprits).bit_length()
-            if rounds <= MOST_BISECTIONS and spare >= bisection:
+            if done < MOST_BISECTIONS and spare >= bisection:
                 culprits = [(yield from self._culprit(number, list(lost)))]
             elif spare >= 0:
                 culprits = culprits[len(culprits) // 2 :]
             rule = shorten(self._texts[number], 80)
             reason = f"With it gone too, the model obeyed this less often: {rule}"
             proof.restore(culprits, reason, list(lost.values()))
-            if proof.edits:
-                rules |= yield from self._fresh_inputs(rules, count)
+            # The original may have been lucky on the old inputs, and then no edit could match it.
+            fresh = yield from self._write([n for n in weak if proof.edits], count)
+            self._written |= {n: own for n, own in fresh.items() if 2 * len(own) > count}
 
-    def _tokens(self, rules: int, count: int) -> float:
-        return (rules + _ROWS_PER_INPUT) * count * (_INPUT_TOKENS + self._behaviour.reply_tokens)
+    def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
+        """A shortfall may be chance, so its rule gets as many inputs again."""
+        prompt, written = self._proof.prompt, self._written
+        flips = yield from self._flips(prompt, self._inputs(numbers, count))
+        suspects = [number for number in numbers if flips[number].net_loss >= _SUSPECT_LOSS]
+        few = [number for number in suspects if len(written.get(number, ())) <= _SPARE * count]
+        for number, more in (yield from self._write(few, count)).items():
+            written[number] += more
+        flips = yield from self._flips(prompt, self._inputs(suspects, count))
+        doubled = {number for number, own in written.items() if len(own) > _SPARE * count}
+        return {
+            number: own
+            for number, own in flips.items()
+            if own.exceed_chance(_CONFIRMED_LOSS if number in doubled else _SUSPECT_LOSS)
+        }
 
     def _rules(self) -> list[int]:
         proof = self._proof
@@ -97,31 +118,34 @@ class Adherence:
             or proof.triage.is_rule(number)
         ]
 
-    def _inputs(self, count: int) -> Steps[dict[int, list[Input]]]:
-        """No input is written for a protected rule, which has the log's rows alone."""
-        proof, rules = self._proof, self._rules()
-        numbers = [number for number in rules if number not in proof.triage.protected]
-        yield from self._write([n for n in numbers if len(proof.own.get(n, ())) <= 2], 1)
+    def _find_inputs(self, count: int) -> Steps[None]:
+        """No input is written for a protected rule."""
+        proof = self._proof
+        numbers = [number for number in self._rules() if number not in proof.triage.protected]
+        yield from self._draw([n for n in numbers if len(proof.own.get(n, ())) <= 2], 1)
         yield from self._behaviour.originals([own for n in numbers for own in proof.own[n]])
-        # Where obedience does not show in these replies, more would not help.
-        self._shown = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
-        yield from self._write(self._shown, math.ceil(count / _INPUTS_PER_DRAW) - 1)
-        rows = proof.inputs.logged[: _ROWS_PER_INPUT * count]
-        return {
-            n: [*dict.fromkeys(proof.own[n] + rows)] if n in self._shown else rows for n in rules
-        }
+        # Where obedience does not show in these replies, a count would find only chance.
+        shown = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
+        yield from self._draw(shown, math.ceil(count / _INPUTS_PER_DRAW) - 1)
+        self._written = {number: list(proof.own[number]) for number in shown}
+        self._counted = [n for n in self._rules() if n in shown or n not in numbers]
 
-    def _fresh_inputs(self, rules: Rules, count: int) -> Steps[dict[int, list[Input]]]:
-        """The original may have been lucky on the old ones, and then no edit could match it."""
-        numbers = [number for number in rules if number in self._shown]
-        written = yield from self._write(numbers, math.ceil(count / _INPUTS_PER_DRAW))
-        return {number: own for number, own in written.items() if 2 * len(own) > count}
+    def _inputs(self, numbers: list[int], count: int) -> Rules:
+        """Rows of the log, and a rule's own inputs. A protected one borrows the others'."""
+        rows = self._proof.inputs.logged[: _ROWS_PER_INPUT * count]
+        others = [own for inputs in self._written.values() for own in inputs]
+        return {n: [*dict.fromkeys(self._written.get(n, others) + rows)] for n in numbers}
 
-    def _write(self, numbers: list[int], draws: int) -> Steps[dict[int, list[Input]]]:
+    def _write(self, numbers: list[int], count: int) -> Steps[dict[int, list[Input]]]:
+        """New inputs, for those of the rules that have their own."""
+        numbers = [number for number in numbers if number in self._written]
+        return (yield from self._draw(numbers, math.ceil(count / _INPUTS_PER_DRAW)))
+
+    def _draw(self, numbers: list[int], draws: int) -> Steps[dict[int, list[Input]]]:
         proof = self._proof
         texts = [proof.triage.in_context(number) for number in numbers]
         found: dict[int, list[Input]] = {number: [] for number in numbers}
-        for draw in itertools.islice(self._draws, draws):
+        for draw in itertools.islice(self._draws, draws if numbers else 0):
             written = yield from proof.inputs.write(texts, _INPUTS_PER_DRAW, draw)
             for number, inputs in zip(numbers, written, strict=True):
                 found[number] += inputs

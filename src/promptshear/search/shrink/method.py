@@ -16,7 +16,6 @@ from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent, CheckBudget, Steps
 from promptshear.search.shrink.adherence import Adherence
 from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
-from promptshear.search.shrink.drift import drift_tokens, limit_drift
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
@@ -78,7 +77,7 @@ class Shrink(Method):
         """What it costs to guard the rules that stay, before the held-out check."""
         if not self.proof.behaviour.is_local:
             return 0
-        return drift_tokens(self.proof) + self._adherence.tokens(round(_INPUTS_PER_RULE * written))
+        return self._adherence.tokens(round(_INPUTS_PER_RULE * written))
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
@@ -87,20 +86,19 @@ class Shrink(Method):
         before it meets the rows.
         """
         proof, behaviour = self.proof, self.proof.behaviour
+        count = round(_INPUTS_PER_RULE * written)
         if behaviour.is_local:
-            try:
-                yield from limit_drift(proof)
-                yield from self._adherence.restore(round(_INPUTS_PER_RULE * written), tokens)
-            except BudgetSpent:
-                proof.restore(list(proof.edits), OUT_OF_BUDGET)
+            yield from self._guard_rules(count, tokens)
         fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
         # A written input that shows a change mends the prompt, and is then evidence no more.
         for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():
             trials = yield from behaviour.trials([(proof.prompt, own) for own in fresh], HELD_OUT)
             changed = [*compress(fresh, (trial.outcome == "changed" for trial in trials))]
-            if not changed or (yield CheckBudget()).tokens < 2 * tokens * len(changed):
+            cost = 2 * tokens * len(changed) + self._adherence.recount_tokens(count)
+            if not changed or (yield CheckBudget()).tokens < cost:
                 break
             yield from proof.repair(changed)
+            yield from self._guard_rules(count, tokens)
             fresh = yield from self._fresh_inputs(written, _FRESH_DRAW + draw)
         best, inputs = proof.prompt, [*map(proof.inputs.of_row, rows), *fresh]
         olds = yield from behaviour.originals(inputs)
@@ -126,6 +124,12 @@ class Shrink(Method):
         with suppress(BudgetSpent):  # Then a difference that may be chance counts as a change.
             trials = yield from behaviour.trials(cases, HELD_OUT)
         return HeldOut(inputs, trials, replies, {"start": own, "best": same})
+
+    def _guard_rules(self, count: int, reserve: float) -> Steps[None]:
+        try:
+            yield from self._adherence.restore(count, reserve)
+        except BudgetSpent:
+            self.proof.restore(list(self.proof.edits), OUT_OF_BUDGET)
 
     def _fresh_inputs(self, count: int, draw: int) -> Steps[list[Input]]:
         proof = self.proof
