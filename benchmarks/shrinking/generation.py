@@ -10,7 +10,7 @@ from itertools import batched
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 from promptshear.models.local.engine.kernels import bfloat16_is_fast
 from promptshear.prompts.prefixes import common_prefix
@@ -76,7 +76,8 @@ class Chat:
             return
         ids = self.tokenizer(texts, add_special_tokens=False).input_ids
         shared = common_prefix([tuple(own[:-1]) for own in ids])
-        cache = self.model(torch.tensor([shared]), logits_to_keep=1, use_cache=True).past_key_values
+        cache = DynamicCache(config=self.model.config)
+        self.model(torch.tensor([shared]), cache=cache, use_cache=True, logits_to_keep=1)
         for rests in batched((own[len(shared) :] for own in ids), BATCH, strict=False):
             written = self._decode(copy.deepcopy(cache), rests, limit)
             yield from self.tokenizer.batch_decode(written, skip_special_tokens=True)
@@ -98,7 +99,7 @@ class Chat:
                 torch.tensor([[token for own in unread.values() for token in own]]),
                 attention_mask=sees[None, None],
                 position_ids=sees.sum(1)[None] - 1,
-                past_key_values=cache,
+                cache=cache,
                 use_cache=True,
                 logits_to_keep=sizes.cumsum(0) - 1,
             ).logits[0]
