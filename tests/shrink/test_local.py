@@ -202,21 +202,6 @@ def test_no_input_is_written_for_a_rule_that_only_the_judge_protects(monkeypatch
     assert list(method.proof.own) == [0] and method.proof.findings[4].status == "protected"
 
 
-@pytest.mark.parametrize(("applies", "cuts"), [(0.05, 3), (0.5, 2)])
-def test_rows_that_a_rule_surely_does_not_concern_are_not_counted(applies, cuts):
-    method = shrinking()
-    writer = swayed("Send refunds to 555.", REFERRED, {})
-
-    def model(query):
-        system, message = query.chat[0].text, query.chat[-1].text
-        if message.startswith(("An assistant", "May I")):
-            return writer(query)
-        return Reply(REFERRED if "Smile" in system else "Yes.")
-
-    driven(method._adherence.restore(12, 0), applies=applies, model=model)
-    assert len(method.proof.edits) == cuts
-
-
 def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
     method = shrinking(PROMPT + " Use at most 50 words.")
     writer = swayed("Send refunds to 555.", REFERRED, {})

@@ -6,14 +6,13 @@ Only a count over many generated replies shows that.
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from promptshear.models.base import Reply
 from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import shorten
 from promptshear.search.requests import CheckBudget, Steps
-from promptshear.search.shrink import questions
 from promptshear.search.shrink.behaviour import ALONE, trial_of
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
@@ -175,19 +174,10 @@ class Adherence:
                     drops(number, b.text, a.text) - drops(number, a.text, b.text)
                     for a, b in own.values()
                 ]
-            flipped = {i: sign for i, sign in zip(own, signs, strict=True) if sign}
-            for stray in (yield from self._unconcerned(number, flipped)):
-                del flipped[stray]
-            lost = {i: trial_of(i, *own[i], "changed") for i in flipped if flipped[i] < 0}
-            found[number] = Flips(lost, len(flipped) - len(lost))
+            lost = [i for i, sign in zip(own, signs, strict=True) if sign < 0]
+            trials = {i: trial_of(i, *own[i], "changed") for i in lost}
+            found[number] = Flips(trials, signs.count(1))
         return found
-
-    def _unconcerned(self, number: int, inputs: Iterable[Input]) -> Steps[list[Input]]:
-        """A model also gives a rule's details on rows that do not call for them, and may stop."""
-        rows = [own for own in inputs if not own.is_written and number in self._written]
-        rule = self._proof.triage.in_context(number)
-        verdicts = yield from questions.may_concern([(rule, row.text) for row in rows])
-        return [row for row, may in zip(rows, verdicts, strict=True) if not may]
 
     def _by_effect(
         self, number: int, pairs: Mapping[Input, tuple[Reply, Reply]]
