@@ -178,6 +178,22 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
     assert method.proof.edits == {1: ""}
 
 
+@pytest.mark.parametrize(("has_passed", "cuts"), [(False, 2), (True, 3)])
+def test_a_rule_that_has_passed_needs_a_larger_shortfall_to_fail(has_passed, cuts):
+    method = shrinking()
+    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
+    unlucky = swayed("Send refunds to 555.", REFERRED, {"1": LOST})
+
+    def model(query):
+        firsts = [own.text for own in proof.own.get(0, ()) if own.text.endswith("1?")][:3]
+        return (unlucky if query.chat[-1].text in firsts else steady)(query)
+
+    if has_passed:
+        driven(method._adherence.restore(12, 0), model=steady)
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(proof.edits) == cuts
+
+
 def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
     method = shrinking(PROMPT + ' End with "Stay safe".')
     writer = swayed("Send refunds to 555.", REFERRED, {})

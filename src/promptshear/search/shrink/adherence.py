@@ -24,7 +24,8 @@ _ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
 # Any edit flips a few close calls, in both directions. The second is for twice the inputs.
 _SUSPECT_LOSS, _CONFIRMED_LOSS = 2, 3
-_STANDARD_ERRORS = 1.3
+# The second is for a rule that has passed, or chance would fail some rule in most recounts.
+_STANDARD_ERRORS, _RECOUNT_ERRORS = 1.3, 2.0
 _SPARE = 1.25  # A rule may start with this many times its count of inputs.
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
 
@@ -41,8 +42,8 @@ class Flips(NamedTuple):
     def net_loss(self) -> int:
         return len(self.lost) - self.gained
 
-    def exceed_chance(self, least: int) -> bool:
-        chance = _STANDARD_ERRORS * math.sqrt(len(self.lost) + self.gained)
+    def exceed_chance(self, least: int, standard_errors: float) -> bool:
+        chance = standard_errors * math.sqrt(len(self.lost) + self.gained)
         return self.net_loss >= max(least, chance)
 
 
@@ -53,6 +54,7 @@ class Adherence:
         self._texts = [passage.text for passage in proof.outline.passages]
         self._draws = itertools.count(_FIRST_DRAW)
         self._counted: list[int] = []
+        self._passed: set[int] = set()
         self._written: dict[int, list[Input]] = {}  # For the rules whose obedience shows on them.
 
     def tokens(self, count: int) -> float:
@@ -101,11 +103,16 @@ class Adherence:
             written[number] += more
         flips = yield from self._flips(prompt, self._inputs(suspects, count))
         doubled = {number for number, own in written.items() if len(own) > _SPARE * count}
-        return {
+        weak = {
             number: own
             for number, own in flips.items()
-            if own.exceed_chance(_CONFIRMED_LOSS if number in doubled else _SUSPECT_LOSS)
+            if own.exceed_chance(
+                _CONFIRMED_LOSS if number in doubled else _SUSPECT_LOSS,
+                _RECOUNT_ERRORS if number in self._passed else _STANDARD_ERRORS,
+            )
         }
+        self._passed |= set(numbers) - weak.keys()
+        return weak
 
     def _rules(self) -> list[int]:
         proof = self._proof
