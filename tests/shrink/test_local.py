@@ -9,6 +9,7 @@ from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
+from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
@@ -230,6 +231,20 @@ def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
 
     driven(method._adherence.restore(12, 0), model=model)
     assert len(method.proof.edits) == 3
+
+
+@pytest.mark.parametrize(
+    ("nats", "kept"), [(0.03, ""), (0.07, " We love guests."), (-0.07, " We love guests.")]
+)
+def test_the_earliest_cuts_go_back_until_replies_move_little(nats, kept):
+    def model(query):
+        if isinstance(query.question, ScoreText):  # Each cut moves every reply a little.
+            return np.array([-nats / 4 * (4 - query.chat[0].text.count("."))])
+        return Reply("Yes, you may.")
+
+    proof = shrinking().proof
+    driven(limit_drift(proof), model=model)
+    assert proof.prompt.text == "Send refunds to 555." + kept
 
 
 def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():
