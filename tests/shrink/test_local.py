@@ -148,15 +148,21 @@ def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 36
 
 
-def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
-    method = shrinking()
-    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
+def losing(proof, count):
+    """Without "Money matters.", the rule is ignored on just `count` of its first inputs."""
+    steady = swayed("Send refunds to 555.", REFERRED, {})
     unlucky = swayed("Send refunds to 555.", REFERRED, {"1": LOST})
 
     def model(query):
-        firsts = [own.text for own in proof.own.get(0, ()) if own.text.endswith("1?")][:2]
+        firsts = [own.text for own in proof.own.get(0, ()) if own.text.endswith("1?")][:count]
         return (unlucky if query.chat[-1].text in firsts else steady)(query)
 
+    return model
+
+
+def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
+    method = shrinking()
+    proof, model = method.proof, losing(method.proof, 2)
     driven(method._adherence.restore(12, 0), model=model)
     assert len(proof.edits) == 3 and len(proof.own[0]) == 24
 
@@ -182,15 +188,9 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
 @pytest.mark.parametrize(("has_passed", "cuts"), [(False, 2), (True, 3)])
 def test_a_rule_that_has_passed_needs_a_larger_shortfall_to_fail(has_passed, cuts):
     method = shrinking()
-    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
-    unlucky = swayed("Send refunds to 555.", REFERRED, {"1": LOST})
-
-    def model(query):
-        firsts = [own.text for own in proof.own.get(0, ()) if own.text.endswith("1?")][:3]
-        return (unlucky if query.chat[-1].text in firsts else steady)(query)
-
+    proof, model = method.proof, losing(method.proof, 3)
     if has_passed:
-        driven(method._adherence.restore(12, 0), model=steady)
+        driven(method._adherence.restore(12, 0), model=losing(proof, 0))
     driven(method._adherence.restore(12, 0), model=model)
     assert len(proof.edits) == cuts
 
