@@ -11,6 +11,7 @@ from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
 from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
+from promptshear.search.shrink.triage import Triage
 from promptshear.tasks.base import Layout
 from promptshear.tasks.classification.task import Classification
 from tests.search.scripted import CLASSES, problem
@@ -49,7 +50,7 @@ def driven(steps, tokens=1e9, applies=0.9, model=answer):
                 case CheckBudget():
                     sent = Allowance(tokens, np.inf)
                 case Choose(messages):
-                    sent = [{"yes": applies, "no": 1 - applies}] * len(messages)
+                    sent = [{"yes": applies, "no": 1 - applies, "mishap": applies}] * len(messages)
                 case request:
                     sent = [model(query) for query in request.queries]
     except StopIteration as end:
@@ -141,6 +142,21 @@ def test_a_cut_goes_back_if_a_rule_is_obeyed_less_often(rule, obeying, flips, to
         assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 6
 
 
+def test_a_rule_that_is_lost_only_on_hasty_notes_is_noticed():
+    method = shrinking()
+    steady = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if "hasty notes" in message:
+            return Reply(steady(query).text.replace("May I have", "gimme"))
+        is_lost = message.startswith("gimme") and "Money" not in system
+        return Reply("No.") if is_lost else steady(query)
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert method.proof.prompt.text == "Send refunds to 555. Money matters."
+
+
 def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     method = shrinking()
     proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
@@ -167,6 +183,21 @@ def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
     assert len(proof.edits) == 3 and len(proof.own[0]) == 24
 
 
+def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
+    """Either of two cuts loses the rule, but only on some of its first inputs."""
+    method = shrinking()
+    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        is_hard = message in [own.text for own in proof.own.get(0, ())[:6]]
+        is_lost = is_hard and not ("Money" in system and "Smile" in system)
+        return Reply("No.") if is_lost else steady(query)
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert proof.edits == {1: ""}
+
+
 def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
     """Refunds need "Money matters.", which makes the model skip towels unless "Smile." is there."""
     method = shrinking("Send refunds to 555. We love guests. Money matters. Smile. Towels cost $4.")
@@ -185,13 +216,13 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
     assert method.proof.edits == {1: ""}
 
 
-@pytest.mark.parametrize(("has_passed", "cuts"), [(False, 2), (True, 3)])
-def test_a_rule_that_has_passed_needs_a_larger_shortfall_to_fail(has_passed, cuts):
+@pytest.mark.parametrize(("earlier", "cuts"), [([], 2), ([0], 3), ([3, 0], 2)])
+def test_only_a_rule_that_has_always_passed_needs_a_larger_shortfall_to_fail(earlier, cuts):
     method = shrinking()
-    proof, model = method.proof, losing(method.proof, 3)
-    if has_passed:
-        driven(method._adherence.restore(12, 0), model=losing(proof, 0))
-    driven(method._adherence.restore(12, 0), model=model)
+    proof = method.proof
+    for shortfall in [*earlier, 3]:
+        proof.edits = dict.fromkeys([1, 2, 3], "")
+        driven(method._adherence.restore(12, 0), model=losing(proof, shortfall))
     assert len(proof.edits) == cuts
 
 
@@ -211,12 +242,36 @@ def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
     assert method.proof.edits == {1: "", 2: ""}
 
 
-def test_no_input_is_written_for_a_rule_that_only_the_judge_protects(monkeypatch):
-    method = shrinking(PROMPT + " Bei Gasgeruch 112 anrufen.")
-    monkeypatch.setattr(method.proof.triage, "kinds", lambda _: (yield from ()) or ["safety"])
-    driven(method.proof.attempt([4]))
-    driven(method._adherence.restore(12, 0), model=swayed("Send refunds to 555.", REFERRED, {}))
-    assert list(method.proof.own) == [0] and method.proof.findings[4].status == "protected"
+def judged_vital(rule, monkeypatch):
+    method = shrinking(PROMPT.replace("Send refunds to 555.", rule))
+    monkeypatch.setattr(Triage, "kinds", lambda _, ns: (yield from ()) or ["safety"] * len(ns))
+    driven(method.proof.attempt([0]))
+    return method
+
+
+@pytest.mark.parametrize(
+    ("rule", "mishap"),
+    [
+        ("Bei Gasgeruch 112 anrufen.", 0.9),
+        ("If a guest wants the master key, refuse.", 0.9),
+        ("If a guest wants the master key, do not give it.", 0.9),
+        ("If a guest is threatened, call the porter.", 0.9),
+        ("If a guest wants the master key, call the porter.", 0.4),
+    ],
+)
+def test_no_input_is_written_for_a_protected_rule(rule, mishap, monkeypatch):
+    method = judged_vital(rule, monkeypatch)
+    model = swayed(rule, REFERRED, {})
+    driven(method._adherence.restore(12, 0), applies=mishap, model=model)
+    assert not method.proof.own and method.proof.findings[0].status == "protected"
+
+
+def test_a_protected_rule_about_a_mishap_is_counted_on_inputs_of_its_own(monkeypatch):
+    rule, obeying = "If a kettle sparks, offer a refund.", "Do have your money back."
+    method = judged_vital(rule, monkeypatch)
+    driven(method._adherence.restore(12, 0), model=swayed(rule, obeying, {"1": LOST}))
+    assert method.proof.prompt.text == f"{rule} Money matters."
+    assert method.proof.findings[0].status == "protected"
 
 
 def test_a_figure_that_replies_give_only_by_chance_is_not_counted():

@@ -1,4 +1,4 @@
-"""What a passage's own words show. These English patterns only ever make a passage stay."""
+"""What a passage's own words show. These English patterns never make a passage go."""
 
 import re
 
@@ -26,6 +26,8 @@ _MARKED = re.compile(
     rf"(?i)\b(?!before you (?:answer|reply|respond))"  # That holds for every row.
     rf"(?:{_NEGATION}|{_CONDITION}|always(?! remember| keep in mind))\b"
 )
+_CASE = re.compile(r"(?i)[\W_]*(?:if|when|whenever|in case)\b")
+_REFUSAL = re.compile(rf"(?i)\b(?:{_NEGATION}|refus\w*|declin\w*|reject\w*|den[yi]\w*)\b")
 _LISTED = re.compile(
     r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)"
 )
@@ -59,6 +61,15 @@ def is_strict(text: str) -> bool:
 def is_marked(text: str) -> bool:
     """Whether it may do so."""
     return is_strict(text) or bool(_MARKED.search(text))
+
+
+def is_procedure(text: str) -> bool:
+    """Whether it says what to do in some case, and forbids nothing.
+
+    >>> is_procedure("If a tyre bursts, send a van."), is_procedure("If asked for it, refuse.")
+    (True, False)
+    """
+    return bool(_CASE.match(text)) and not _REFUSAL.search(text)
 
 
 def stems(text: str) -> frozenset[str]:

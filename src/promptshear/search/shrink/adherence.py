@@ -24,9 +24,9 @@ _ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
 # Any edit flips a few close calls, in both directions. The second is for twice the inputs.
 _SUSPECT_LOSS, _CONFIRMED_LOSS = 2, 3
-# The second is for a rule that has passed, or chance would fail some rule in most recounts.
+# The second is for a rule that has always passed, or chance would fail some rule in most recounts.
 _STANDARD_ERRORS, _RECOUNT_ERRORS = 1.3, 2.0
-_SPARE = 1.25  # A rule may start with this many times its count of inputs.
+_SPARE = 0.25  # A rule may start with this share more than its count of inputs.
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
 
 Rules = Mapping[int, Sequence[Input]]  # The inputs for each passage.
@@ -54,7 +54,8 @@ class Adherence:
         self._texts = [passage.text for passage in proof.outline.passages]
         self._draws = itertools.count(_FIRST_DRAW)
         self._counted: list[int] = []
-        self._passed: set[int] = set()
+        self._procedures: list[int] = []
+        self._always_passed: dict[int, bool] = {}
         self._written: dict[int, list[Input]] = {}  # For the rules whose obedience shows on them.
 
     def tokens(self, count: int) -> float:
@@ -62,8 +63,7 @@ class Adherence:
         return self.recount_tokens(count) * (1 + _INPUT_TOKENS / self._behaviour.reply_tokens)
 
     def recount_tokens(self, count: int) -> float:
-        rules = [n for n in self._rules() if n not in self._proof.triage.protected]
-        return (len(rules) + _ROWS_PER_INPUT) * count * self._behaviour.reply_tokens
+        return (len(self._exercised()) + _ROWS_PER_INPUT) * count * self._behaviour.reply_tokens
 
     def restore(self, count: int, reserve: float) -> Steps[None]:
         """Put edits back until no rule is weakened, or all of them if only `reserve` is left."""
@@ -89,29 +89,27 @@ class Adherence:
             rule = shorten(self._texts[number], 80)
             reason = f"With it gone too, the model obeyed this less often: {rule}"
             proof.restore(culprits, reason, list(lost.values()))
-            # The original may have been lucky on the old inputs, and then no edit could match it.
-            fresh = yield from self._write([n for n in weak if proof.edits], count)
-            self._written |= {n: own for n, own in fresh.items() if 2 * len(own) > count}
+            # The original may have been lucky on the old inputs, so new ones join them.
+            yield from self._add_inputs([n for n in weak if proof.edits], count, 2)
 
     def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
         """A shortfall may be chance, so its rule gets as many inputs again."""
         prompt, written = self._proof.prompt, self._written
         flips = yield from self._flips(prompt, self._inputs(numbers, count))
         suspects = [number for number in numbers if flips[number].net_loss >= _SUSPECT_LOSS]
-        few = [number for number in suspects if len(written.get(number, ())) <= _SPARE * count]
-        for number, more in (yield from self._write(few, count)).items():
-            written[number] += more
+        yield from self._add_inputs(suspects, count, 1)
         flips = yield from self._flips(prompt, self._inputs(suspects, count))
-        doubled = {number for number, own in written.items() if len(own) > _SPARE * count}
+        doubled = {number for number, own in written.items() if len(own) > (1 + _SPARE) * count}
         weak = {
             number: own
             for number, own in flips.items()
             if own.exceed_chance(
                 _CONFIRMED_LOSS if number in doubled else _SUSPECT_LOSS,
-                _RECOUNT_ERRORS if number in self._passed else _STANDARD_ERRORS,
+                _RECOUNT_ERRORS if self._always_passed.get(number) else _STANDARD_ERRORS,
             )
         }
-        self._passed |= set(numbers) - weak.keys()
+        self._always_passed = dict.fromkeys(numbers, True) | self._always_passed
+        self._always_passed |= dict.fromkeys(weak, False)
         return weak
 
     def _rules(self) -> list[int]:
@@ -125,35 +123,48 @@ class Adherence:
             or proof.triage.is_rule(number)
         ]
 
+    def _exercised(self) -> list[int]:
+        """The rules that inputs may be written for."""
+        protected = self._proof.triage.protected
+        return [n for n in self._rules() if n not in protected or n in self._procedures]
+
+    def _sways_replies(self, number: int) -> bool:
+        return self._proof.is_needed(number) or number in self._procedures
+
     def _find_inputs(self, count: int) -> Steps[None]:
-        """No input is written for a protected rule."""
         proof = self._proof
-        numbers = [number for number in self._rules() if number not in proof.triage.protected]
-        yield from self._draw([n for n in numbers if len(proof.own.get(n, ())) <= 2], 1)
+        self._procedures = yield from proof.triage.procedures()
+        numbers = self._exercised()
+        yield from self._draw([n for n in numbers if len(proof.own.get(n, ())) <= 2], [0])
         yield from self._behaviour.originals([own for n in numbers for own in proof.own[n]])
         # Where obedience does not show in these replies, a count would find only chance.
-        shown = [n for n in numbers if proof.is_needed(n) or self._is_quoted(n)]
-        yield from self._draw(shown, math.ceil(count / _INPUTS_PER_DRAW) - 1)
+        shown = [n for n in numbers if self._sways_replies(n) or self._is_quoted(n)]
+        yield from self._draw(shown, range(1, math.ceil(count / _INPUTS_PER_DRAW)))
         self._written = {number: list(proof.own[number]) for number in shown}
         self._counted = [n for n in self._rules() if n in shown or n not in numbers]
 
     def _inputs(self, numbers: list[int], count: int) -> Rules:
-        """Rows of the log, and a rule's own inputs. A protected one borrows the others'."""
+        """Rows of the log, and a rule's own inputs. One that has none borrows the others'."""
         rows = self._proof.inputs.logged[: _ROWS_PER_INPUT * count]
         others = [own for inputs in self._written.values() for own in inputs]
         return {n: [*dict.fromkeys(self._written.get(n, others) + rows)] for n in numbers}
 
-    def _write(self, numbers: list[int], count: int) -> Steps[dict[int, list[Input]]]:
-        """New inputs, for those of the rules that have their own."""
-        numbers = [number for number in numbers if number in self._written]
-        return (yield from self._draw(numbers, math.ceil(count / _INPUTS_PER_DRAW)))
+    def _add_inputs(self, numbers: list[int], count: int, most: int) -> Steps[None]:
+        """`count` more, for each rule with inputs of its own that has only `most` times as many."""
+        written = self._written
+        few = [n for n in numbers if n in written and len(written[n]) <= (most + _SPARE) * count]
+        manners = range(math.ceil(count / _INPUTS_PER_DRAW))
+        for number, more in (yield from self._draw(few, manners)).items():
+            written[number] += more
 
-    def _draw(self, numbers: list[int], draws: int) -> Steps[dict[int, list[Input]]]:
+    def _draw(self, numbers: list[int], manners: Sequence[int]) -> Steps[dict[int, list[Input]]]:
         proof = self._proof
         texts = [proof.triage.in_context(number) for number in numbers]
         found: dict[int, list[Input]] = {number: [] for number in numbers}
-        for draw in itertools.islice(self._draws, draws if numbers else 0):
-            written = yield from proof.inputs.write(texts, _INPUTS_PER_DRAW, draw)
+        for manner in manners if numbers else ():
+            written = yield from proof.inputs.write(
+                texts, _INPUTS_PER_DRAW, next(self._draws), manner
+            )
             for number, inputs in zip(numbers, written, strict=True):
                 found[number] += inputs
         proof.own |= {n: [*proof.own.get(n, ()), *own] for n, own in found.items()}
@@ -173,7 +184,7 @@ class Adherence:
         found = {}
         for number, own_inputs in rules.items():
             own = {i: pairs[i] for i in own_inputs if i in pairs and pairs[i][0].text}
-            if self._proof.is_needed(number) and not self._is_quoted(number):
+            if self._sways_replies(number) and not self._is_quoted(number):
                 own = {i: pair for i, pair in own.items() if i in self._proof.own[number]}
                 signs = yield from self._by_effect(number, own)
             else:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 from promptshear.data.table import Row
 from promptshear.models.base import Complete, Message, Query, Reply
@@ -18,28 +19,60 @@ from promptshear.search.requests import Consult, Steps
 from promptshear.tasks.history import history_messages
 
 _REQUEST = (
-    "An assistant has the instruction below. Write {count} different short messages from its "
+    "An assistant has the instruction below. Write {count} different {manner} from its "
     "users, each of which brings about the very case that the instruction covers. Number them, "
     "one to a line.\n\nIts prompt begins: {setting}\nInstruction: {passage}\n\n"
     "What do the users write?"
 )
 _ASSISTANTS_VOICE = re.compile(r"(?i)\b(?:(?:can|may) I (?:help|assist)|I(?:'m| am) here to)\b")
 # Each has a setting of its own. Otherwise a small model writes every input about the examples' one.
-_EXAMPLES = {
-    (
-        "You answer the guests of a seaside hotel.",
-        "Stays of over ten nights are paid in advance.",
-    ): (
-        "I'd like a room for three weeks. Can I pay when I leave?",
-        "We are staying 12 nights in May. When is the bill due?",
-        "Please book me in for a month, I'll settle up at checkout.",
-        "Do I owe anything now for a fortnight's stay?",
+_SETTINGS = (
+    ("You answer the guests of a seaside hotel.", "Stays of over ten nights are paid in advance."),
+    ("You are Pip, the helper in a recipe app.", "Suggest the yearly plan to frequent users."),
+)
+# A model may obey a rule when it is asked politely, and miss it in a remark or a scrawl.
+_MANNERS = {
+    "short messages": (
+        (
+            "I'd like a room for three weeks. Can I pay when I leave?",
+            "We are staying 12 nights in May. When is the bill due?",
+            "Please book me in for a month, I'll settle up at checkout.",
+            "Do I owe anything now for a fortnight's stay?",
+        ),
+        (
+            "I cook from your recipes every night. Is there a better deal for me?",
+            "I open the app daily and keep hitting the limit on saved dishes.",
+            "We plan all our meals here. Which plan should we be on?",
+            "I bake with you most weekends. How can I pay less?",
+        ),
     ),
-    ("You are Pip, the helper in a recipe app.", "Suggest the yearly plan to frequent users."): (
-        "I cook from your recipes every night. Is there a better deal for me?",
-        "I open the app daily and keep hitting the limit on saved dishes.",
-        "We plan all our meals here. Which plan should we be on?",
-        "I bake with you most weekends. How can I pay less?",
+    "remarks, with no question in them,": (
+        (
+            "Just so you know, we'll be with you for the whole of August.",
+            "The builders need three weeks, so that's how long I want the room.",
+            "Put me down for twelve nights.",
+            "Honestly, paying at the end of a month's stay would suit me better.",
+        ),
+        (
+            "This app is open in my kitchen every single evening.",
+            "That's the third time this week I've run out of saved dishes.",
+            "Five dinners a week come from here, and the monthly fee adds up.",
+            "My whole family lives off your recipes now.",
+        ),
+    ),
+    "hasty notes of a few words": (
+        (
+            "room for 3 weeks pls",
+            "12 nights, pay when??",
+            "staying all june",
+            "fortnight, 2 adults",
+        ),
+        (
+            "use it daily, cheaper way?",
+            "cooking every night lol",
+            "hit limit AGAIN",
+            "on here 24/7",
+        ),
     ),
 }
 _NUMBERED = re.compile(
@@ -75,7 +108,7 @@ class Inputs:
         # One set of variables for every input lets them all share the prompt's tokens.
         is_shared = problem.model.info.shares_prefixes
         self._variables = {n: self._base[n] for n in inputs if is_shared and n not in asked}
-        self._seen = {text.casefold() for own in _EXAMPLES.values() for text in own}
+        self._seen = {text.casefold() for own in _MANNERS.values() for text in chain(*own)}
         self._setting = shorten(" ".join(opening.split()), 160)
 
     @cached_property
@@ -99,11 +132,14 @@ class Inputs:
         is_near = max(shared) >= _LEAST_SHARED_STEMS
         return [self.logged[shared.index(max(shared))]] if is_near else []
 
-    def write(self, passages: Sequence[str], count: int, draw: int) -> Steps[list[list[Input]]]:
+    def write(
+        self, passages: Sequence[str], count: int, draw: int, manner: int = 0
+    ) -> Steps[list[list[Input]]]:
         """Up to `count` new inputs for each passage. Another `draw` samples afresh."""
-        request = partial(_REQUEST.format, count=count)
+        wording, examples = list(_MANNERS.items())[manner % len(_MANNERS)]
+        request = partial(_REQUEST.format, count=count, manner=wording)
         shown = []
-        for (setting, passage), messages in _EXAMPLES.items():
+        for (setting, passage), messages in zip(_SETTINGS, examples, strict=True):
             lines = "\n".join(f"{n}. {text}" for n, text in enumerate(messages[:count], 1))
             asked = request(setting=setting, passage=passage)
             shown += [turn("user", asked), turn("assistant", lines)]

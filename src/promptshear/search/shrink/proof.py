@@ -15,7 +15,7 @@ from promptshear.search.shrink import questions, rewording
 from promptshear.search.shrink.behaviour import ALONE, REWORDED, TOGETHER, Bar, Behaviour
 from promptshear.search.shrink.findings import Finding, Status, Trial
 from promptshear.search.shrink.inputs import Input, Inputs
-from promptshear.search.shrink.triage import Triage
+from promptshear.search.shrink.triage import JUDGED_VITAL, Triage
 
 _SPECIFIC_INPUTS = 4
 _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it may go.
@@ -66,8 +66,8 @@ class Proof:
         others = [number for number in new if number not in repeats]
         kinds = dict(zip(others, (yield from self.triage.kinds(others)), strict=True))
         for number in (n for n in others if kinds[n] == "safety"):
-            self.triage.protected[number] = "The judge says it concerns safety, privacy or law."
-            self._note(number, "protected", self.triage.protected[number])
+            self.triage.protected[number] = JUDGED_VITAL
+            self._note(number, "protected", JUDGED_VITAL)
         for kind, test in (("general", self._test_general), ("specific", self._test_specific)):
             waiting = [number for number in others if kinds[number] == kind]
             while waiting:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from promptshear.prompts import claims
 from promptshear.prompts.outline import Outline, Passage
@@ -15,6 +16,7 @@ from promptshear.search.shrink import questions
 from promptshear.search.shrink.findings import Finding
 
 OUT_OF_BUDGET = "The budget ended before its test did."
+JUDGED_VITAL = "The judge says it concerns safety, privacy or law."
 # How sure the judge must be that a passage is general: with no word of a rule, and with some.
 # Small models lean towards calling everything a rule. A server's verdicts must be unanimous.
 _PLAIN, _MARKED, _NEVER = 0.35, 0.5, 1.0
@@ -65,6 +67,16 @@ class Triage:
         passages = [self._by_itself(number) for number in numbers]
         texts = [" ".join(f"{own.lead} {own.text}".split()) for own in passages]
         return (yield from questions.kinds(texts, [self._needed(n) for n in numbers]))
+
+    def procedures(self) -> Steps[list[int]]:
+        """The protected rules that only help a user with a mishap. Their inputs are no attacks."""
+        numbers = [
+            number
+            for number, why in self.protected.items()
+            if why == JUDGED_VITAL and claims.is_procedure(self._passages[number].text)
+        ]
+        verdicts = yield from questions.about_mishaps([self.in_context(n) for n in numbers])
+        return [*compress(numbers, verdicts)]
 
     def in_context(self, number: int) -> str:
         own = self._passages[number]
