@@ -51,7 +51,7 @@ from promptshear.storage.trust import require
 
 Folder = str | PathLike[str]
 DEMO_MODEL = "ibm-granite/granite-4.0-350m"
-_DEMO_BUDGET = "60k-tokens"
+_DEMO_BUDGET = "30k-tokens"
 _DEMO_TEST_ROWS = 80
 _PROMPT_FILE = re.compile(r"(?i)\S+\.(?:txt|md|json|ya?ml|prompty?|j2|jinja2?|tmpl)")
 _NO_SERVER: dict[str, Any] = {
