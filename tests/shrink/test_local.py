@@ -198,6 +198,20 @@ def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
     assert proof.edits == {1: ""}
 
 
+@pytest.mark.parametrize(("lost", "gained", "cuts"), [(5, 2, 2), (7, 4, 3)])
+def test_a_shortfall_of_one_standard_error_puts_a_cut_back(lost, gained, cuts):
+    method = shrinking()
+    proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        firsts = [own.text for own in proof.own.get(0, ())]
+        missed = firsts[lost : lost + gained] if "Money" in query.chat[0].text else firsts[:lost]
+        return Reply("No.") if query.chat[-1].text in missed else steady(query)
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(proof.edits) == cuts
+
+
 def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
     """Refunds need "Money matters.", which makes the model skip towels unless "Smile." is there."""
     method = shrinking("Send refunds to 555. We love guests. Money matters. Smile. Towels cost $4.")

@@ -25,7 +25,7 @@ _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
 # Any edit flips a few close calls, in both directions. The second is for twice the inputs.
 _SUSPECT_LOSS, _CONFIRMED_LOSS = 2, 3
 # The second is for a rule that has always passed, or chance would fail some rule in most recounts.
-_STANDARD_ERRORS, _RECOUNT_ERRORS = 1.3, 2.0
+_STANDARD_ERRORS, _RECOUNT_ERRORS = 1.0, 2.0
 _SPARE = 0.25  # A rule may start with this share more than its count of inputs.
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
 
