@@ -56,7 +56,7 @@ class Adherence:
         self._counted: list[int] = []
         self._procedures: list[int] = []
         self._always_passed: dict[int, bool] = {}
-        self._written: dict[int, list[Input]] = {}  # For the rules whose obedience shows on them.
+        self._shown: list[int] = []  # The rules whose obedience shows on their own inputs.
 
     def tokens(self, count: int) -> float:
         """Generously, what the first count costs with `count` inputs for each rule."""
@@ -94,12 +94,12 @@ class Adherence:
 
     def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
         """A shortfall may be chance, so its rule gets as many inputs again."""
-        prompt, written = self._proof.prompt, self._written
+        prompt, inputs = self._proof.prompt, self._proof.own
         flips = yield from self._flips(prompt, self._inputs(numbers, count))
         suspects = [number for number in numbers if flips[number].net_loss >= _SUSPECT_LOSS]
         yield from self._add_inputs(suspects, count, 1)
         flips = yield from self._flips(prompt, self._inputs(suspects, count))
-        doubled = {number for number, own in written.items() if len(own) > (1 + _SPARE) * count}
+        doubled = {n for n in self._shown if len(inputs[n]) > (1 + _SPARE) * count}
         weak = {
             number: own
             for number, own in flips.items()
@@ -140,35 +140,30 @@ class Adherence:
         # Where obedience does not show in these replies, a count would find only chance.
         shown = [n for n in numbers if self._sways_replies(n) or self._is_quoted(n)]
         yield from self._draw(shown, range(1, math.ceil(count / _INPUTS_PER_DRAW)))
-        self._written = {number: list(proof.own[number]) for number in shown}
+        self._shown = shown
         self._counted = [n for n in self._rules() if n in shown or n not in numbers]
 
     def _inputs(self, numbers: list[int], count: int) -> Rules:
         """Rows of the log, and a rule's own inputs. One that has none borrows the others'."""
         rows = self._proof.inputs.logged[: _ROWS_PER_INPUT * count]
-        others = [own for inputs in self._written.values() for own in inputs]
-        return {n: [*dict.fromkeys(self._written.get(n, others) + rows)] for n in numbers}
+        written = {number: self._proof.own[number] for number in self._shown}
+        others = [own for inputs in written.values() for own in inputs]
+        return {n: [*dict.fromkeys(written.get(n, others) + rows)] for n in numbers}
 
     def _add_inputs(self, numbers: list[int], count: int, most: int) -> Steps[None]:
         """`count` more, for each rule with inputs of its own that has only `most` times as many."""
-        written = self._written
-        few = [n for n in numbers if n in written and len(written[n]) <= (most + _SPARE) * count]
-        manners = range(math.ceil(count / _INPUTS_PER_DRAW))
-        for number, more in (yield from self._draw(few, manners)).items():
-            written[number] += more
+        own = self._proof.own
+        few = [n for n in numbers if n in self._shown and len(own[n]) <= (most + _SPARE) * count]
+        yield from self._draw(few, range(math.ceil(count / _INPUTS_PER_DRAW)))
 
-    def _draw(self, numbers: list[int], manners: Sequence[int]) -> Steps[dict[int, list[Input]]]:
+    def _draw(self, numbers: list[int], manners: Sequence[int]) -> Steps[None]:
         proof = self._proof
         texts = [proof.triage.in_context(number) for number in numbers]
-        found: dict[int, list[Input]] = {number: [] for number in numbers}
         for manner in manners if numbers else ():
-            written = yield from proof.inputs.write(
-                texts, _INPUTS_PER_DRAW, next(self._draws), manner
-            )
+            draw = next(self._draws)
+            written = yield from proof.inputs.write(texts, _INPUTS_PER_DRAW, draw, manner)
             for number, inputs in zip(numbers, written, strict=True):
-                found[number] += inputs
-        proof.own |= {n: [*proof.own.get(n, ()), *own] for n, own in found.items()}
-        return found
+                proof.own[number] = [*proof.own.get(number, ()), *inputs]
 
     def _is_quoted(self, number: int) -> bool:
         """Whether the original's replies to its inputs give one of its details."""
