@@ -74,7 +74,7 @@ def free():
 
 
 def smollm():
-    table("smollm", "HuggingFaceTB/SmolLM2-360M-Instruct", "--dtype", "bfloat16")
+    table("smollm", "HuggingFaceTB/SmolLM2-360M-Instruct")
 
 
 def ablate(name, model, variants, **options):

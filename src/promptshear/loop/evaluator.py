@@ -94,8 +94,11 @@ class Evaluator:
         if self.budget.unit == "seconds":
             self._planned_pace = self._seconds_per_token("target")
 
-    def ask(self, role: Role, queries: Sequence[Query]) -> list[Value]:
-        """Raises `RefusedError` if a server would not give one of the answers."""
+    def ask(self, role: Role, queries: Sequence[Query], keep_caches: bool = False) -> list[Value]:
+        """Raises `RefusedError` if a server would not give one of the answers.
+
+        `keep_caches` says that the next step reads the same rows.
+        """
         model = self.models[role]
         keys = [answer_key(model.info.identity, query) for query in queries]
         step = self._next_step(hashlib.sha256(b"".join(keys)).digest())
@@ -124,7 +127,7 @@ class Evaluator:
             raise self._store.damaged()
         if rehearsal and step.usage.tokens:
             by_age = dict(zip(self._store.serial_numbers(keys), queries, strict=True))
-            rehearsal.follow(by_age, step.usage.tokens, is_replayed)
+            rehearsal.follow(by_age, step.usage.tokens, is_replayed, keep_caches)
         return unrefused([answers[key] for key in keys])
 
     def token_counts(self, queries: Sequence[Query]) -> list[TokenCount]:

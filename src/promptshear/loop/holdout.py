@@ -13,7 +13,7 @@ from promptshear.errors import RunStoppedError
 from promptshear.loop.evaluator import Evaluator
 from promptshear.loop.refusals import answered, none_answered, with_losses
 from promptshear.models.asking import RefusedError
-from promptshear.models.base import Query, Value
+from promptshear.models.base import Query, ReadFeatures, Value
 from promptshear.prepare.job import Job
 from promptshear.prepare.row_filters import estimated_spare, overflowing, without_long_rows
 from promptshear.prompts.template import Prompt
@@ -119,9 +119,9 @@ def _score(
         # Asked for at once, prompts that differ only after the row read it once. `tuned` goes
         # first: it must compute its rows' states anyway, and leaves their keys in the cache.
         queries = [task.query(p, row) for p, task in reversed(cases.values()) for row in batch]
-        for _, alike in groupby(queries, lambda query: type(query.question)):
+        for kind, alike in groupby(queries, lambda query: type(query.question)):
             with suppress(RefusedError):
-                evaluator.ask("target", list(alike))
+                evaluator.ask("target", list(alike), keep_caches=kind is ReadFeatures)
         for name, (prompt, task) in cases.items():
             [own] = answered(task.measure, [prompt], batch, partial(ask, name))
             if name == "start":

@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 from promptshear.models.base import Batch, ModelInfo, Query
 
-_MINUTES = 1.5  # Between emptyings. Most final tests fit in that, and so read each row once.
+_MINUTES = 1.5  # Between emptyings.
 _LEAST_TOKENS = 16_000
 
 
@@ -29,18 +29,21 @@ class Rehearsal:
         model.forget()
         self._model = model
         self._batches: list[list[Query]] = []
-        self._newest = 0
-        # The first batch cannot be told from an earlier phase's answers, so it is never repeated.
-        self._tokens_left = 0
+        self._newest: int | None = None
+        self._interval = max(_LEAST_TOKENS, round(_MINUTES * (model.info.tokens_per_minute or 0)))
+        self._tokens = 0
 
-    def follow(self, queries: Mapping[int, Query], tokens: int, is_replayed: bool) -> None:
+    def follow(
+        self, queries: Mapping[int, Query], tokens: int, is_replayed: bool, keep_caches: bool
+    ) -> None:
         """A step's `queries` are keyed by the order in which their answers were stored."""
+        if self._newest is None:  # A gap parts an earlier phase's answers from this one's.
+            self._newest = max(number - 1 for number in queries if number - 1 not in queries)
         new = [queries[number] for number in sorted(queries) if number > self._newest]
         self._newest = max(self._newest, *queries)
-        self._tokens_left -= tokens
-        if self._tokens_left < 0:
-            rate = self._model.info.tokens_per_minute or 0
-            self._tokens_left = max(_LEAST_TOKENS, round(_MINUTES * rate))
+        self._tokens += tokens
+        if self._tokens > self._interval and not keep_caches:
+            self._tokens = 0
             self._batches.clear()
             self._model.forget()
         elif is_replayed and new:
