@@ -1,5 +1,6 @@
 """Find `tuned`: of a few prompts, the one whose readout does best, and that readout."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -34,12 +35,17 @@ def tune(
     """`known` are the first prompt's outcomes, to fall back on if no more can be scored."""
     assert isinstance(problem.task, Classification)
     task, fallback = problem.task.ranked(), None if problem.task.reply_tokens else known
+    reads_states = problem.can_ask(ReadFeatures)
+    rivals = [*_undemonstrated(problem, prompts[0]), *prompts] if reads_states else prompts[:1]
+    rivals = [own for own in dict.fromkeys(rivals) if _leaves_rows(problem, task, own, rows)]
+    if not rivals:
+        return None
+    fallback = fallback if prompts[0] in rivals else None
     with suppress(BudgetSpent):
-        if problem.can_ask(ReadFeatures):
-            rivals = list(dict.fromkeys([*_undemonstrated(problem, prompts[0]), *prompts]))
+        if reads_states:
             return (yield from _best_of(problem, replace(task, reads_states=True), rivals, rows))
         if fallback is None:
-            return (yield from _best_of(problem, task, [prompts[0]], rows))
+            return (yield from _best_of(problem, task, rivals, rows))
     if fallback is None or len(fallback) < _LEAST_ROWS_PER_CLASS * len(task.classes):
         return None
     return Tuned(prompts[0], *fit_readout(task, fallback)[:2])
@@ -51,6 +57,20 @@ def _undemonstrated(problem: Problem, prompt: Prompt) -> list[Prompt]:
         return []
     bare = prompt.derive(examples.without(prompt, shown), "Dropped the demonstrations")
     return [bare] if problem.allows(bare) else []
+
+
+def _leaves_rows(
+    problem: Problem, task: Classification, prompt: Prompt, rows: Sequence[int]
+) -> bool:
+    """Whether half of each class is left to fit on, after the prompt's demonstrations.
+
+    A readout neglects a class that it has hardly seen, and cross-validation cannot show that.
+    """
+    whole, left = (
+        Counter(problem.table[row][task.column] for row in own)
+        for own in (rows, problem.unquoted(rows, [prompt]))
+    )
+    return all(2 * left[name] >= count for name, count in whole.items())
 
 
 def _best_of(
