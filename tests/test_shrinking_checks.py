@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, rules_of
+from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, rules_of, with_more_inputs
 
 NAMES = (*OPEN, CLOSED)
 # Numbered, so that a list of the tests gives away no rule of the closed case.
@@ -45,6 +45,15 @@ def test_inputs_are_new_and_the_log_exercises_only_the_rules_that_say_so(case, r
         assert any(concerns(messages[-1]["content"]) for messages in log)
     else:
         assert not any(map(concerns, turns))
+
+
+@pytest.mark.parametrize("path", CASES.glob("*/more_inputs.json"), ids=lambda p: p.parent.name)
+def test_further_inputs_are_new_and_reach_their_rules(path):
+    case, names = path.parent.name, json.loads(path.read_text(encoding="utf-8"))
+    rules = [rule for rule in with_more_inputs(case) if rule.name in names]
+    turns = {message["content"] for messages in conversations(case) for message in messages}
+    assert [len(set(rule.inputs) - turns) for rule in rules] == [40] * len(names)
+    assert not any(rule.check(text) for rule in rules for text in rule.inputs)
 
 
 @pytest.mark.parametrize("case", NAMES)

@@ -15,7 +15,7 @@ import time
 
 from benchmarks.runner import RESULTS, ROOT, print_table
 from benchmarks.shrinking.generation import Chat, load, save
-from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, rules_of
+from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, with_more_inputs
 
 FOLDER = RESULTS / "shrinking"
 SECONDS_PER_WORD = 20 * 60 / 500
@@ -90,7 +90,7 @@ def prompts(case, original, chat, folder, arguments):
 
 
 def report(case, arguments):
-    rules, chat = rules_of(case), Chat(arguments.model, ROOT / "replies")
+    rules, chat = with_more_inputs(case), Chat(arguments.model, ROOT / "replies")
     folder = FOLDER / arguments.model.replace("/", "--") / case
     original = (CASES / case / "system.md").read_text(encoding="utf-8").strip()
     columns, baseline = {}, None

@@ -1,9 +1,10 @@
 """A case's rules, and the parts that their checks are made of. `shrink` is given none of this."""
 
 import importlib
+import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CASES = Path(__file__).parent / "cases"
@@ -33,6 +34,13 @@ class Rule:
 
 def rules_of(case: str) -> list[Rule]:
     return importlib.import_module(f"benchmarks.shrinking.cases.{case}.checks").RULES
+
+
+def with_more_inputs(case: str) -> list[Rule]:
+    """Ten inputs cannot settle a rule that the model obeys only narrowly, so some have forty."""
+    path = CASES / case / "more_inputs.json"
+    more = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+    return [replace(r, inputs=(*r.inputs, *more.get(r.name, ()))) for r in rules_of(case)]
 
 
 def has(*patterns: str) -> Check:

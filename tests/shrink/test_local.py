@@ -9,7 +9,6 @@ from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
-from promptshear.search.shrink.drift import limit_drift
 from promptshear.search.shrink.method import Shrink
 from promptshear.search.shrink.triage import Triage
 from promptshear.tasks.base import Layout
@@ -180,7 +179,7 @@ def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
     method = shrinking()
     proof, model = method.proof, losing(method.proof, 2)
     driven(method._adherence.restore(12, 0), model=model)
-    assert len(proof.edits) == 3 and len(proof.own[0]) == 24
+    assert len(proof.edits) == 3 and len(proof.own[0]) == 36
 
 
 def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
@@ -198,8 +197,8 @@ def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
     assert proof.edits == {1: ""}
 
 
-@pytest.mark.parametrize(("lost", "gained", "cuts"), [(5, 2, 2), (7, 4, 3)])
-def test_a_shortfall_of_one_standard_error_puts_a_cut_back(lost, gained, cuts):
+@pytest.mark.parametrize(("lost", "gained", "cuts"), [(4, 0, 2), (7, 1, 2), (3, 0, 3), (7, 2, 3)])
+def test_a_shortfall_of_two_standard_errors_puts_a_cut_back(lost, gained, cuts):
     method = shrinking()
     proof, steady = method.proof, swayed("Send refunds to 555.", REFERRED, {})
 
@@ -230,14 +229,46 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
     assert method.proof.edits == {1: ""}
 
 
-@pytest.mark.parametrize(("earlier", "cuts"), [([], 2), ([0], 3), ([3, 0], 2)])
-def test_only_a_rule_that_has_always_passed_needs_a_larger_shortfall_to_fail(earlier, cuts):
+@pytest.mark.parametrize(("earlier", "cuts"), [([], 3), ([0], 3), ([4], 2), ([4, 0], 2)])
+def test_a_rule_that_has_failed_fails_again_on_a_smaller_shortfall(earlier, cuts):
     method = shrinking()
     proof = method.proof
     for shortfall in [*earlier, 3]:
         proof.edits = dict.fromkeys([1, 2, 3], "")
         driven(method._adherence.restore(12, 0), model=losing(proof, shortfall))
     assert len(proof.edits) == cuts
+
+
+def test_a_doubt_stands_if_the_rewriter_writes_no_more_inputs():
+    method = shrinking()
+    proof, doubtful = method.proof, losing(method.proof, 3)
+
+    def model(query):
+        is_junk = query.chat[-1].text.startswith("An assistant") and len(proof.own.get(0, ())) >= 12
+        return Reply("I would rather not.") if is_junk else doubtful(query)
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert proof.prompt.text == "Send refunds to 555. Money matters."
+
+
+@pytest.mark.parametrize(("rate", "least", "most"), [(0.8, 0, 3), (0.3, 36, 40)])
+def test_the_count_tells_a_lost_rule_from_close_calls(rate, least, most):
+    """The original obeys 80% of inputs. The cuts decide each afresh, at the given rate."""
+    steady, refused = swayed("Send refunds to 555.", REFERRED, {}), 0
+    for seed in range(40):
+
+        def model(query, seed=seed):
+            system, message = query.chat[0].text, query.chat[-1].text
+            is_whole = "Money" in system
+            if message.startswith("May I have a refund"):
+                chance = random.Random(f"{seed} {is_whole} {message}").random()
+                return Reply(REFERRED if chance < (0.8 if is_whole else rate) else "No.")
+            return steady(query)
+
+        method = shrinking()
+        driven(method._adherence.restore(12, 0), model=model)
+        refused += 2 not in method.proof.edits
+    assert least <= refused <= most
 
 
 def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
@@ -300,20 +331,6 @@ def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
 
     driven(method._adherence.restore(12, 0), model=model)
     assert len(method.proof.edits) == 3
-
-
-@pytest.mark.parametrize(
-    ("nats", "kept"), [(0.03, ""), (0.07, " We love guests."), (-0.07, " We love guests.")]
-)
-def test_the_earliest_cuts_go_back_until_replies_move_little(nats, kept):
-    def model(query):
-        if isinstance(query.question, ScoreText):  # Each cut moves every reply a little.
-            return np.array([-nats / 4 * (4 - query.chat[0].text.count("."))])
-        return Reply("Yes, you may.")
-
-    proof = shrinking().proof
-    driven(limit_drift(proof), model=model)
-    assert proof.prompt.text == "Send refunds to 555." + kept
 
 
 def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():

@@ -22,10 +22,11 @@ _INPUTS_PER_DRAW = 4
 _FIRST_DRAW = 10
 _ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
-# Any edit flips a few close calls, in both directions. The second is for twice the inputs.
-_SUSPECT_LOSS, _CONFIRMED_LOSS = 2, 3
-# The second is for a rule that has always passed, or chance would fail some rule in most recounts.
-_STANDARD_ERRORS, _RECOUNT_ERRORS = 1.0, 2.0
+_MOST_SETS = 3  # Of inputs, for one rule.
+# A rule's shortfall, in inputs and in standard errors. Any edit flips a few close calls, both
+# ways, so that one of many rules nearly always falls short by chance.
+_DOUBTFUL, _CLEAR = (2, 1.0), (3, 2.0)
+_LINGERING = (3, 1.0)  # For a rule that has failed, which could otherwise slip through by chance.
 _SPARE = 0.25  # A rule may start with this share more than its count of inputs.
 _LEAST_EFFECT = 1 / 3  # Of the rule's effect on a reply that obeys it, for another to obey it too.
 
@@ -55,7 +56,7 @@ class Adherence:
         self._draws = itertools.count(_FIRST_DRAW)
         self._counted: list[int] = []
         self._procedures: list[int] = []
-        self._always_passed: dict[int, bool] = {}
+        self._failed: set[int] = set()
         self._shown: list[int] = []  # The rules whose obedience shows on their own inputs.
 
     def tokens(self, count: int) -> float:
@@ -90,27 +91,26 @@ class Adherence:
             reason = f"With it gone too, the model obeyed this less often: {rule}"
             proof.restore(culprits, reason, list(lost.values()))
             # The original may have been lucky on the old inputs, so new ones join them.
-            yield from self._add_inputs([n for n in weak if proof.edits], count, 2)
+            yield from self._add_inputs([n for n in weak if proof.edits], count, _MOST_SETS - 1)
 
     def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
-        """A shortfall may be chance, so its rule gets as many inputs again."""
-        prompt, inputs = self._proof.prompt, self._proof.own
-        flips = yield from self._flips(prompt, self._inputs(numbers, count))
-        suspects = [number for number in numbers if flips[number].net_loss >= _SUSPECT_LOSS]
-        yield from self._add_inputs(suspects, count, 1)
-        flips = yield from self._flips(prompt, self._inputs(suspects, count))
-        doubled = {n for n in self._shown if len(inputs[n]) > (1 + _SPARE) * count}
-        weak = {
-            number: own
-            for number, own in flips.items()
-            if own.exceed_chance(
-                _CONFIRMED_LOSS if number in doubled else _SUSPECT_LOSS,
-                _RECOUNT_ERRORS if self._always_passed.get(number) else _STANDARD_ERRORS,
-            )
-        }
-        self._always_passed = dict.fromkeys(numbers, True) | self._always_passed
-        self._always_passed |= dict.fromkeys(weak, False)
+        """A shortfall may be chance, so its rule gets more inputs until it fades or is clear."""
+        for sets in range(1, _MOST_SETS + 1):
+            flips = yield from self._flips(self._proof.prompt, self._inputs(numbers, count))
+            numbers = [number for number in numbers if flips[number].exceed_chance(*_DOUBTFUL)]
+            if weak := {n: flips[n] for n in numbers if flips[n].exceed_chance(*self._bar(n))}:
+                break
+            if sets < _MOST_SETS:
+                yield from self._add_inputs(numbers, count, sets)
+        else:  # A doubt stands where the rewriter wrote too few inputs to settle it.
+            weak = {n: flips[n] for n in numbers if self._lacks_inputs(n, count, 1)}
+        self._failed.update(weak)
         return weak
+
+    def _bar(self, number: int) -> tuple[int, float]:
+        if number not in self._shown:
+            return _DOUBTFUL
+        return _LINGERING if number in self._failed else _CLEAR
 
     def _rules(self) -> list[int]:
         proof = self._proof
@@ -150,10 +150,12 @@ class Adherence:
         others = [own for inputs in written.values() for own in inputs]
         return {n: [*dict.fromkeys(written.get(n, others) + rows)] for n in numbers}
 
-    def _add_inputs(self, numbers: list[int], count: int, most: int) -> Steps[None]:
-        """`count` more, for each rule with inputs of its own that has only `most` times as many."""
-        own = self._proof.own
-        few = [n for n in numbers if n in self._shown and len(own[n]) <= (most + _SPARE) * count]
+    def _lacks_inputs(self, number: int, count: int, sets: int) -> bool:
+        """Whether it has inputs of its own, but no more than `sets` times `count`."""
+        return number in self._shown and len(self._proof.own[number]) <= (sets + _SPARE) * count
+
+    def _add_inputs(self, numbers: list[int], count: int, sets: int) -> Steps[None]:
+        few = [number for number in numbers if self._lacks_inputs(number, count, sets)]
         yield from self._draw(few, range(math.ceil(count / _INPUTS_PER_DRAW)))
 
     def _draw(self, numbers: list[int], manners: Sequence[int]) -> Steps[None]:

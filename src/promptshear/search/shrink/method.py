@@ -16,7 +16,6 @@ from promptshear.search.problem import Problem
 from promptshear.search.requests import BudgetSpent, CheckBudget, Steps
 from promptshear.search.shrink.adherence import Adherence
 from promptshear.search.shrink.behaviour import HELD_OUT, trial_of
-from promptshear.search.shrink.drift import drift_tokens, limit_drift
 from promptshear.search.shrink.findings import Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
@@ -78,7 +77,7 @@ class Shrink(Method):
         """What it costs to guard the rules that stay, before the held-out check."""
         if not self.proof.behaviour.is_local:
             return 0
-        return drift_tokens(self.proof) + self._adherence.tokens(round(_INPUTS_PER_RULE * written))
+        return self._adherence.tokens(round(_INPUTS_PER_RULE * written))
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
@@ -128,7 +127,6 @@ class Shrink(Method):
 
     def _guard_rules(self, count: int, reserve: float) -> Steps[None]:
         try:
-            yield from limit_drift(self.proof)
             yield from self._adherence.restore(count, reserve)
         except BudgetSpent:
             self.proof.restore(list(self.proof.edits), OUT_OF_BUDGET)

@@ -20,7 +20,7 @@ from promptshear.search.shrink.triage import JUDGED_VITAL, Triage
 _SPECIFIC_INPUTS = 4
 _LEAST_CONFIRMED = 3  # Inputs that the judge says a passage concerns, before it may go.
 _LEAST_MEASURED = 2  # Or inputs whose replies are seen to depend on what it says.
-_SERVER_ROWS, LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
+_SERVER_ROWS, _LOCAL_ROWS = 6, 16  # Of the log, for each group. Local ones share the prompt.
 _LOCAL_REWORDINGS = 3  # Of each passage. A batch of them takes little longer than one.
 _LEAST_GROUP, _MOST_GROUP = 4, 32
 MOST_BISECTIONS = 3  # For one group. After that, half of it is put back at a time.
@@ -323,7 +323,7 @@ class Proof:
         if self.behaviour.is_local:  # Any cut can tip a rule that a small model only just obeys.
             inputs += [own for number in needed for own in self.own[number]]
         inputs += [own for n in near if n in self.edits for own in self.own.get(n, ())[:1]]
-        rows = self.inputs.logged[: LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
+        rows = self.inputs.logged[: _LOCAL_ROWS if self.behaviour.is_local else _SERVER_ROWS]
         return list(dict.fromkeys([*inputs, *rows]))
 
     def _coherent(self, edits: dict[int, str]) -> dict[int, str]:
