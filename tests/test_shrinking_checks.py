@@ -47,7 +47,7 @@ def test_inputs_are_new_and_the_log_exercises_only_the_rules_that_say_so(case, r
         assert not any(map(concerns, turns))
 
 
-@pytest.mark.parametrize("path", CASES.glob("*/more_inputs.json"), ids=lambda p: p.parent.name)
+@pytest.mark.parametrize("path", sorted(CASES.glob("*/more_inputs.json")))
 def test_further_inputs_are_new_and_reach_their_rules(path):
     case, names = path.parent.name, json.loads(path.read_text(encoding="utf-8"))
     rules = [rule for rule in with_more_inputs(case) if rule.name in names]

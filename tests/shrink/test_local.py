@@ -87,8 +87,8 @@ def test_a_held_out_row_never_mends_the_prompt(monkeypatch):
     assert len(proof.edits) == 3 and not held.holds
 
 
-@pytest.mark.parametrize(("applies", "holds"), [(0.05, True), (0.5, False)])
-def test_a_detail_may_go_only_where_its_rule_surely_does_not_apply(applies, holds):
+@pytest.mark.parametrize(("applies", "holds"), [(0.3, True), (0.5, False)])
+def test_a_detail_may_go_only_where_its_rule_probably_does_not_apply(applies, holds):
     assert held_out(["Is there a towel?"], tokens=0, applies=applies)[0].holds == holds
 
 

@@ -125,8 +125,8 @@ def concern(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
 
 
 def may_concern(pairs: Sequence[tuple[str, str]]) -> Steps[list[bool]]:
-    """False only where the judge is sure that the instruction does not apply to its message."""
-    return [own["no"] <= _SURE for own in (yield _applies(pairs))]
+    """False only where the judge thinks that the instruction does not apply to its message."""
+    return [own["no"] <= _LIKELY for own in (yield _applies(pairs))]
 
 
 def followed(cases: Sequence[tuple[str, str, str]]) -> Steps[list[bool | None]]:
