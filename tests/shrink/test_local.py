@@ -9,6 +9,7 @@ from promptshear.models.base import Reply, ScoreText
 from promptshear.prompts.template import Part, Prompt
 from promptshear.search.method import MethodSettings
 from promptshear.search.requests import Allowance, BudgetSpent, CheckBudget, Choose
+from promptshear.search.shrink.details import Details
 from promptshear.search.shrink.method import Shrink
 from promptshear.search.shrink.triage import Triage
 from promptshear.tasks.base import Layout
@@ -331,6 +332,14 @@ def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
 
     driven(method._adherence.restore(12, 0), model=model)
     assert len(method.proof.edits) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "drops"),
+    [("We have two rooms, one or other.", False), ("It takes Two days.", True), ("Ring 5.", True)],
+)
+def test_a_number_in_words_is_a_detail_only_with_what_it_counts(old, drops):
+    assert Details(["Allow one or two days, then ring 5."]).drops(0, old, "Soon.") == drops
 
 
 def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():

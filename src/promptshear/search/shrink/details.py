@@ -11,7 +11,7 @@ class Details:
         self._passages = passages
         self._patterns = [
             [
-                *(_whole(own.strip("`\"'“”"), re.IGNORECASE) for own in claims.literals(text)),
+                *(_whole(own, re.IGNORECASE) for own in _telling(text)),
                 *(_whole(name, re.NOFLAG) for name in claims.names(text)),
             ]
             for text in passages
@@ -27,6 +27,21 @@ class Details:
 
     def drops(self, number: int, old: str, new: str = "") -> bool:
         return any(own.search(old) and not own.search(new) for own in self._patterns[number])
+
+
+def _telling(text: str) -> list[str]:
+    """Its literals. Any reply may say "two", so a number in words takes the next word with it.
+
+    >>> sorted(_telling('Say "yes" to stays of ten nights, or of two.'))
+    ['ten nights', 'yes']
+    """
+    found = []
+    for literal in claims.literals(text):
+        if literal.isalpha():
+            found += re.findall(rf"(?i)\b{literal}[ -](?!(?:or|and|to)\b)\w+", text)
+        else:
+            found.append(literal.strip("`\"'“”"))
+    return found
 
 
 def _whole(text: str, flags: re.RegexFlag) -> re.Pattern[str]:
