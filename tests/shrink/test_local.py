@@ -342,6 +342,35 @@ def test_a_number_in_words_is_a_detail_only_with_what_it_counts(old, drops):
     assert Details(["Allow one or two days, then ring 5."]).drops(0, old, "Soon.") == drops
 
 
+@pytest.mark.parametrize(
+    ("passage", "old", "drops"),
+    [
+        ("In a flood, ring 555-0177.", "Ring 555-0177.", True),
+        ("In a flood, ring 555-0177.", "Ring 555-0123.", False),
+        ("You are the porter of Elmwood.", "Welcome to Elmwood.", False),
+        ("You are Pip, and open at 9.", "Pip here, from 9.", True),
+        ("You are to send guests to Elmwood.", "Go to Elmwood.", True),
+    ],
+)
+def test_part_of_a_number_and_the_names_in_a_role_are_no_details(passage, old, drops):
+    assert Details([passage]).drops(0, old, "Pip here.") == drops
+
+
+@pytest.mark.parametrize(("heading", "cuts"), [("Examples", 3), ("Routing", 2)])
+def test_the_values_in_a_fixed_example_are_not_counted_as_a_rule(heading, cuts):
+    method = shrinking(f'{PROMPT}\n\n# {heading}\n\nGuest: Hello.\n{{"queue": "porter"}}')
+    writer = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant") or "refund" not in message:
+            return writer(query)
+        return Reply(REFERRED + " Ask the porter." * ("Smile" in system))
+
+    driven(method._adherence.restore(12, 0), model=model)
+    assert len(method.proof.edits) == cuts
+
+
 def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():
     method = shrinking()
     steps = method.hold_out([{"text": "A towel?"}], 2)

@@ -116,9 +116,10 @@ class Adherence:
         proof = self._proof
         return [
             number
-            for number in range(len(self._texts))
+            for number, passage in enumerate(proof.outline.passages)
             if proof.edits.get(number) != ""
-            if number in proof.triage.protected
+            # A fixed example's values are no rule, since other inputs rightly get other values.
+            if (number in proof.triage.protected and not passage.is_example)
             or proof.is_needed(number)
             or proof.triage.is_rule(number)
         ]

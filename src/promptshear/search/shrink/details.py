@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from promptshear.prompts import claims
 
+# It names the assistant and its owner, whom any reply may mention or not.
+_ROLE = re.compile(r"You(?: are|['\u2019]re) (?:an? |the |[A-Z])")
+
 
 class Details:
     def __init__(self, passages: Sequence[str]) -> None:
@@ -12,7 +15,7 @@ class Details:
         self._patterns = [
             [
                 *(_whole(own, re.IGNORECASE) for own in _telling(text)),
-                *(_whole(name, re.NOFLAG) for name in claims.names(text)),
+                *(_whole(name, re.NOFLAG) for name in claims.names(text) if not _ROLE.match(text)),
             ]
             for text in passages
         ]
