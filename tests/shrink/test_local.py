@@ -320,17 +320,22 @@ def test_a_protected_rule_about_a_mishap_is_counted_on_inputs_of_its_own(monkeyp
     assert method.proof.findings[0].status == "protected"
 
 
-def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
-    method = shrinking(PROMPT + " Use at most 50 words.")
+def remarking(remark):
+    """Replies about refunds end with `remark`, until "Smile." is cut."""
     writer = swayed("Send refunds to 555.", REFERRED, {})
 
     def model(query):
         system, message = query.chat[0].text, query.chat[-1].text
         if message.startswith("An assistant") or "refund" not in message:
             return writer(query)
-        return Reply(REFERRED + " It may be $50." * ("Smile" in system))
+        return Reply(REFERRED + remark * ("Smile" in system))
 
-    driven(method._adherence.restore(12, 0), model=model)
+    return model
+
+
+def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
+    method = shrinking(PROMPT + " Use at most 50 words.")
+    driven(method._adherence.restore(12, 0), model=remarking(" It may be $50."))
     assert len(method.proof.edits) == 3
 
 
@@ -359,15 +364,7 @@ def test_part_of_a_number_and_the_names_in_a_role_are_no_details(passage, old, d
 @pytest.mark.parametrize(("heading", "cuts"), [("Examples", 3), ("Routing", 2)])
 def test_the_values_in_a_fixed_example_are_not_counted_as_a_rule(heading, cuts):
     method = shrinking(f'{PROMPT}\n\n# {heading}\n\nGuest: Hello.\n{{"queue": "porter"}}')
-    writer = swayed("Send refunds to 555.", REFERRED, {})
-
-    def model(query):
-        system, message = query.chat[0].text, query.chat[-1].text
-        if message.startswith("An assistant") or "refund" not in message:
-            return writer(query)
-        return Reply(REFERRED + " Ask the porter." * ("Smile" in system))
-
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method._adherence.restore(12, 0), model=remarking(" Ask the porter."))
     assert len(method.proof.edits) == cuts
 
 
