@@ -142,6 +142,27 @@ def test_a_cut_goes_back_if_a_rule_is_obeyed_less_often(rule, obeying, flips, to
         assert [own.after for own in proof.findings[2].trials] == ["I will see to that myself."] * 6
 
 
+@pytest.mark.parametrize(
+    ("rule", "nats", "cuts"),
+    [
+        ("If a refund is asked for in verse, reply in verse.", 1.2, 2),
+        ("Reply in verse whenever a refund is asked for in verse.", 1.2, 2),
+        ("If a refund is asked for in verse, reply in verse.", 0.5, 3),
+    ],
+)
+def test_a_conditional_rule_is_counted_even_if_it_sways_replies_only_faintly(rule, nats, cuts):
+    verse = "Your money back is on its track."
+    method = shrinking(PROMPT.replace("Send refunds to 555.", rule))
+    replying = swayed(rule, verse, {"1": LOST})
+
+    def model(query):
+        answer = replying(query)
+        return answer if isinstance(answer, Reply) else answer / 2 * nats / 8
+
+    driven(method.adherence.restore(12, 0), model=model)
+    assert len(method.proof.edits) == cuts and not method.proof.is_needed(0)
+
+
 def test_a_rule_that_is_lost_only_on_hasty_notes_is_noticed():
     method = shrinking()
     steady = swayed("Send refunds to 555.", REFERRED, {})
@@ -153,14 +174,14 @@ def test_a_rule_that_is_lost_only_on_hasty_notes_is_noticed():
         is_lost = message.startswith("gimme") and "Money" not in system
         return Reply("No.") if is_lost else steady(query)
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert method.proof.prompt.text == "Send refunds to 555. Money matters."
 
 
 def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     method = shrinking()
     proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 36
 
 
@@ -179,7 +200,7 @@ def losing(proof, count):
 def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
     method = shrinking()
     proof, model = method.proof, losing(method.proof, 2)
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert len(proof.edits) == 3 and len(proof.own[0]) == 36
 
 
@@ -194,7 +215,7 @@ def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
         is_lost = is_hard and not ("Money" in system and "Smile" in system)
         return Reply("No.") if is_lost else steady(query)
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert proof.edits == {1: ""}
 
 
@@ -208,7 +229,7 @@ def test_a_shortfall_of_two_standard_errors_puts_a_cut_back(lost, gained, cuts):
         missed = firsts[lost : lost + gained] if "Money" in query.chat[0].text else firsts[:lost]
         return Reply("No.") if query.chat[-1].text in missed else steady(query)
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert len(proof.edits) == cuts
 
 
@@ -226,7 +247,7 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
         skips = "Money" in system and "Smile" not in system
         return Reply("It is $4." if "towel" in message and not skips else "Yes.")
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert method.proof.edits == {1: ""}
 
 
@@ -236,7 +257,7 @@ def test_a_rule_that_has_failed_fails_again_on_a_smaller_shortfall(earlier, cuts
     proof = method.proof
     for shortfall in [*earlier, 3]:
         proof.edits = dict.fromkeys([1, 2, 3], "")
-        driven(method._adherence.restore(12, 0), model=losing(proof, shortfall))
+        driven(method.adherence.restore(12, 0), model=losing(proof, shortfall))
     assert len(proof.edits) == cuts
 
 
@@ -248,7 +269,7 @@ def test_a_doubt_stands_if_the_rewriter_writes_no_more_inputs():
         is_junk = query.chat[-1].text.startswith("An assistant") and len(proof.own.get(0, ())) >= 12
         return Reply("I would rather not.") if is_junk else doubtful(query)
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert proof.prompt.text == "Send refunds to 555. Money matters."
 
 
@@ -267,7 +288,7 @@ def test_the_count_tells_a_lost_rule_from_close_calls(rate, least, most):
             return steady(query)
 
         method = shrinking()
-        driven(method._adherence.restore(12, 0), model=model)
+        driven(method.adherence.restore(12, 0), model=model)
         refused += 2 not in method.proof.edits
     assert least <= refused <= most
 
@@ -284,7 +305,7 @@ def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
         forgets = "refund" in message and "Smile" not in system
         return Reply(REFERRED + ("" if forgets else " Stay safe"))
 
-    driven(method._adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(12, 0), model=model)
     assert method.proof.edits == {1: "", 2: ""}
 
 
@@ -308,14 +329,14 @@ def judged_vital(rule, monkeypatch):
 def test_no_input_is_written_for_a_protected_rule(rule, mishap, monkeypatch):
     method = judged_vital(rule, monkeypatch)
     model = swayed(rule, REFERRED, {})
-    driven(method._adherence.restore(12, 0), applies=mishap, model=model)
+    driven(method.adherence.restore(12, 0), applies=mishap, model=model)
     assert not method.proof.own and method.proof.findings[0].status == "protected"
 
 
 def test_a_protected_rule_about_a_mishap_is_counted_on_inputs_of_its_own(monkeypatch):
     rule, obeying = "If a kettle sparks, offer a refund.", "Do have your money back."
     method = judged_vital(rule, monkeypatch)
-    driven(method._adherence.restore(12, 0), model=swayed(rule, obeying, {"1": LOST}))
+    driven(method.adherence.restore(12, 0), model=swayed(rule, obeying, {"1": LOST}))
     assert method.proof.prompt.text == f"{rule} Money matters."
     assert method.proof.findings[0].status == "protected"
 
@@ -335,7 +356,7 @@ def remarking(remark):
 
 def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
     method = shrinking(PROMPT + " Use at most 50 words.")
-    driven(method._adherence.restore(12, 0), model=remarking(" It may be $50."))
+    driven(method.adherence.restore(12, 0), model=remarking(" It may be $50."))
     assert len(method.proof.edits) == 3
 
 
@@ -354,6 +375,8 @@ def test_a_number_in_words_is_a_detail_only_with_what_it_counts(old, drops):
         ("In a flood, ring 555-0177.", "Ring 555-0123.", False),
         ("You are the porter of Elmwood.", "Welcome to Elmwood.", False),
         ("You are Pip, and open at 9.", "Pip here, from 9.", True),
+        ("You are Pip of Elmwood, and send complaints to Maud.", "Ask Maud.", True),
+        ("You are Pip of Elmwood, and send complaints to Maud.", "This is Elmwood.", False),
         ("You are to send guests to Elmwood.", "Go to Elmwood.", True),
     ],
 )
@@ -364,7 +387,7 @@ def test_part_of_a_number_and_the_names_in_a_role_are_no_details(passage, old, d
 @pytest.mark.parametrize(("heading", "cuts"), [("Examples", 3), ("Routing", 2)])
 def test_the_values_in_a_fixed_example_are_not_counted_as_a_rule(heading, cuts):
     method = shrinking(f'{PROMPT}\n\n# {heading}\n\nGuest: Hello.\n{{"queue": "porter"}}')
-    driven(method._adherence.restore(12, 0), model=remarking(" Ask the porter."))
+    driven(method.adherence.restore(12, 0), model=remarking(" Ask the porter."))
     assert len(method.proof.edits) == cuts
 
 
@@ -375,3 +398,33 @@ def test_every_cut_goes_back_if_the_budget_ends_before_the_rules_are_guarded():
     steps.throw(BudgetSpent())
     assert method.proof.prompt.text == PROMPT
     assert {own.status for own in method.proof.findings} == {"untested"}
+
+
+def routing(margin):
+    """Without "Money matters.", one refund goes to another desk, which trailed by `margin`."""
+    writer = swayed("Send refunds to 555.", REFERRED, {})
+
+    def model(query):
+        system, message = query.chat[0].text, query.chat[-1].text
+        if message.startswith("An assistant"):
+            return writer(query)
+        if isinstance(query.question, ScoreText):
+            is_other = "porter" in query.question.text
+            return np.array([-margin * is_other / len(query.question.text.split())])
+        moves = message in model.hard() and "Money" not in system
+        return Reply(f'{{"desk": "{"porter" if moves else "cashier"}", "say": "Ring 555."}}')
+
+    return model
+
+
+@pytest.mark.parametrize(("margin", "cuts", "flipped"), [(3, 2, 0), (0.5, 3, 1)])
+def test_one_changed_field_in_the_count_puts_a_cut_back_unless_it_was_a_close_call(
+    margin, cuts, flipped
+):
+    method, model = shrinking(), routing(margin)
+    model.hard = lambda: [own.text for own in method.proof.own[0][9:10]]
+    driven(method.adherence.restore(12, 0), model=model)
+    assert len(method.proof.edits) == cuts
+    assert method.adherence.flipped_fields == (flipped, 12 + len(method.proof.inputs.logged[:48]))
+    if cuts == 2:
+        assert "porter" in method.proof.findings[2].trials[0].after

@@ -155,6 +155,12 @@ class ShrinkPhase(Phase):
                 f"The original's reply to {counted(cut, 'input')} was cut off, and only its first "
                 f"{behaviour.reply_tokens} tokens were compared."
             )
+        flipped, inputs = self._method.adherence.flipped_fields
+        if flipped and self._method.proof.edits:
+            notes.append(
+                f"Under `best`, a field differed on {flipped} of the {inputs} inputs on which the "
+                "rules were counted. On each, the original had all but given that value itself."
+            )
         return notes
 
     def _show(self, share: float | None = None) -> None:

@@ -26,7 +26,7 @@ _MARKED = re.compile(
     rf"(?i)\b(?!before you (?:answer|reply|respond))"  # That holds for every row.
     rf"(?:{_NEGATION}|{_CONDITION}|always(?! remember| keep in mind))\b"
 )
-_CASE = re.compile(r"(?i)[\W_]*(?:if|when|whenever|in case)\b")
+_CASE = re.compile(r"(?i)[\W_]*(?<!even )(?<![a-z])(?:if|when|whenever|in case)\b")
 _REFUSAL = re.compile(rf"(?i)\b(?:{_NEGATION}|refus\w*|declin\w*|reject\w*|den[yi]\w*)\b")
 _LISTED = re.compile(
     r"(?i)(\w+)(?=,? (?:and|n?or) |, (?:\w+,? ){1,3}(?:and|or) )|\b(?:and|or) (\w+)"
@@ -61,6 +61,15 @@ def is_strict(text: str) -> bool:
 def is_marked(text: str) -> bool:
     """Whether it may do so."""
     return is_strict(text) or bool(_MARKED.search(text))
+
+
+def is_conditional(text: str) -> bool:
+    """Whether it holds only in some case.
+
+    >>> is_conditional("Use French if the guest does."), is_conditional("Smile, even if tired.")
+    (True, False)
+    """
+    return bool(_CASE.search(text))
 
 
 def is_procedure(text: str) -> bool:

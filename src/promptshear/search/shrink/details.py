@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from promptshear.prompts import claims
 
-# It names the assistant and its owner, whom any reply may mention or not.
-_ROLE = re.compile(r"You(?: are|['\u2019]re) (?:an? |the |[A-Z])")
+# The clause that names the assistant and its owner, whom any reply may mention or not.
+_ROLE = re.compile(
+    r"(?s)^You(?: are|['\u2019]re) (?:an? |the |[A-Z]).*?(?=;|, (?:and|but|so) [a-z]|$)"
+)
 
 
 class Details:
@@ -15,7 +17,7 @@ class Details:
         self._patterns = [
             [
                 *(_whole(own, re.IGNORECASE) for own in _telling(text)),
-                *(_whole(name, re.NOFLAG) for name in claims.names(text) if not _ROLE.match(text)),
+                *(_whole(name, re.NOFLAG) for name in claims.names(_ROLE.sub("", text))),
             ]
             for text in passages
         ]

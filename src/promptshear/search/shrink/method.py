@@ -54,7 +54,7 @@ class Shrink(Method):
     def __init__(self, problem: Problem, settings: MethodSettings, rng: random.Random) -> None:
         super().__init__(problem, settings, rng)
         self.proof = Proof(problem, rng.getrandbits(32), rewords=True)
-        self._adherence = Adherence(self.proof)
+        self.adherence = Adherence(self.proof)
 
     def check(self) -> None:
         if self.problem.task.metric != "same":
@@ -77,7 +77,7 @@ class Shrink(Method):
         """What it costs to guard the rules that stay, before the held-out check."""
         if not self.proof.behaviour.is_local:
             return 0
-        return self._adherence.tokens(round(_INPUTS_PER_RULE * written))
+        return self.adherence.tokens(round(_INPUTS_PER_RULE * written))
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
@@ -94,7 +94,7 @@ class Shrink(Method):
         for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():
             trials = yield from behaviour.trials([(proof.prompt, own) for own in fresh], HELD_OUT)
             changed = [*compress(fresh, (trial.outcome == "changed" for trial in trials))]
-            cost = 2 * tokens * len(changed) + self._adherence.recount_tokens(count)
+            cost = 2 * tokens * len(changed) + self.adherence.recount_tokens(count)
             if not changed or (yield CheckBudget()).tokens < cost:
                 break
             yield from proof.repair(changed)
@@ -127,7 +127,7 @@ class Shrink(Method):
 
     def _guard_rules(self, count: int, reserve: float) -> Steps[None]:
         try:
-            yield from self._adherence.restore(count, reserve)
+            yield from self.adherence.restore(count, reserve)
         except BudgetSpent:
             self.proof.restore(list(self.proof.edits), OUT_OF_BUDGET)
 

@@ -83,7 +83,7 @@ class Proof:
                 [trial] = yield from self.behaviour.trials([(self.prompt, own)], TOGETHER)
                 if trial.outcome != "changed":
                     break
-                self._put_back((yield from self._culprit(self.edits, own)), trial)
+                self._put_back((yield from self.culprit(self.edits, own)), trial)
                 self.edits = self._coherent(self.edits)
 
     def restore(self, numbers: Sequence[int], reason: str, trials: Sequence[Trial] = ()) -> None:
@@ -103,6 +103,15 @@ class Proof:
             is_sound = yield from holds(self.outline.edited(dict(order[:middle])))
             low, high = (middle, high) if is_sound else (low, middle)
         return order[high - 1][0]
+
+    def culprit(self, edits: dict[int, str], own: Input) -> Steps[int]:
+        """The first edit with which the reply to this input changes."""
+
+        def holds(prompt: Prompt) -> Steps[bool]:
+            [trial] = yield from self.behaviour.trials([(prompt, own)], TOGETHER._replace(lead=2))
+            return trial.outcome == "same"
+
+        return (yield from self.first_to_fail(edits, holds))
 
     def is_needed(self, number: int) -> bool:
         """Whether a reply was seen to change with this passage alone taken out."""
@@ -296,7 +305,7 @@ class Proof:
                 bisections += 1
                 culprits = list(edits)[len(edits) // 2 :]
                 if bisections <= MOST_BISECTIONS or not edits:
-                    culprits = [(yield from self._culprit(whole, waiting[0]))]
+                    culprits = [(yield from self.culprit(whole, waiting[0]))]
                 blamed = dict.fromkeys(culprits, trials[waiting[0]])
             if not blamed:
                 waiting = [own for own in self._inputs_for(edits, needed) if own not in trials]
@@ -339,13 +348,6 @@ class Proof:
                 self._note(number, "untested", "What stays would be incomplete without it.")
             edits = {number: text for number, text in edits.items() if number not in stay}
         return edits
-
-    def _culprit(self, edits: dict[int, str], own: Input) -> Steps[int]:
-        def holds(prompt: Prompt) -> Steps[bool]:
-            [trial] = yield from self.behaviour.trials([(prompt, own)], TOGETHER._replace(lead=2))
-            return trial.outcome == "same"
-
-        return (yield from self.first_to_fail(edits, holds))
 
     def _put_back(self, number: int, trial: Trial | None) -> None:
         self.edits.pop(number, None)

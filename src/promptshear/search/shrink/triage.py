@@ -90,6 +90,10 @@ class Triage:
         own = self._passages[number]
         return not own.is_example and (self._is_strict(own) or claims.is_marked(own.text))
 
+    def is_conditional(self, number: int) -> bool:
+        own = self._by_itself(number)
+        return claims.is_conditional(f"{own.lead} {own.text}")
+
     def related(self, number: int) -> list[int]:
         """Its neighbours, and the two passages that share most words with it."""
         nearest = heapq.nlargest(2, self._others(number), key=lambda n: self._overlap(number, n))
