@@ -202,6 +202,11 @@ def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
     proof, model = method.proof, losing(method.proof, 2)
     driven(method.adherence.restore(12, 0), model=model)
     assert len(proof.edits) == 3 and len(proof.own[0]) == 36
+    count = method.adherence.obedience[0]
+    assert (count.lost, count.gained, count.doubtful) == (2, 0, True)
+    assert count.inputs == 36 + len(proof.inputs.logged[:48])
+    proof.restore(list(proof.edits), "The budget ended.")
+    assert not method.adherence.obedience
 
 
 def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():

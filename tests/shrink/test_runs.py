@@ -7,6 +7,8 @@ import pytest
 import promptshear
 from benchmarks.shrink_simulation import Noise, World
 from promptshear.errors import UsageError
+from promptshear.search.shrink.adherence import Adherence
+from promptshear.search.shrink.findings import Obedience
 from tests.fake_server import MODEL, fake_server
 from tests.jobs import Stopper, findings, reviews
 
@@ -89,6 +91,23 @@ def test_a_change_on_held_out_rows_recommends_the_start(world, server, log, tmp_
     result = shrink(log, server, tmp_path / "second", budget="200k-tokens")
     assert result.recommended == "start" and result.best.length < result.start.length
     assert promptshear.export(tmp_path / "second").strip() == result.start.prompt
+
+
+def test_the_counts_reach_the_result_and_the_report(server, log, world, tmp_path, monkeypatch):
+    counts = {
+        1: Obedience(inputs=84, lost=9, gained=4, doubtful=True),
+        2: Obedience(inputs=60, lost=1, gained=2, doubtful=False),
+    }
+    monkeypatch.setattr(Adherence, "obedience", counts)
+    monkeypatch.setattr(Adherence, "flipped_fields", (7, 190))
+    shrink(log, server, tmp_path / "run", system=HEAD + world.prompt)
+    result = promptshear.load(tmp_path / "run").result
+    passages = result.coverage.passages
+    assert {n: own.obedience for n, own in enumerate(passages) if own.obedience} == counts
+    [doubt] = [note for note in result.notes if "missed a rule" in note]
+    assert "9 of 84" in doubt and passages[1].text[:30] in doubt
+    page = (tmp_path / "run/report.html").read_text()
+    assert "original on 1, and only under best on 2" in page and "7 of the 190 inputs" in page
 
 
 def test_a_local_model_runs_within_its_budget(tiny_chat, tmp_path):

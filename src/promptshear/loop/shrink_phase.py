@@ -16,6 +16,7 @@ from promptshear.loop.phase import Phase
 from promptshear.loop.result_builder import Findings, assemble
 from promptshear.messages import counted
 from promptshear.prepare.shrinking import MOST_TEST_ROWS
+from promptshear.prompts.units import shorten
 from promptshear.results.coverage import Coverage, Saving
 from promptshear.results.recommendation import Recommendation
 from promptshear.results.result import CallTokens, Choice, Result, WrittenInput
@@ -59,9 +60,12 @@ class ShrinkPhase(Phase):
         result = assemble(
             job, findings, tested, evaluator, evaluator.usage, self._earlier, self._store.folder
         )
-        coverage = Coverage(
-            passages=method.proof.findings, held_out=held.trials, saving=_saving(result)
-        )
+        counts = method.adherence.obedience
+        passages = [
+            own.model_copy(update={"obedience": counts.get(number)})
+            for number, own in enumerate(method.proof.findings)
+        ]
+        coverage = Coverage(passages=passages, held_out=held.trials, saving=_saving(result))
         result = result.model_copy(
             update={
                 **_recommended(result, held)._asdict(),
@@ -155,8 +159,14 @@ class ShrinkPhase(Phase):
                 f"The original's reply to {counted(cut, 'input')} was cut off, and only its first "
                 f"{behaviour.reply_tokens} tokens were compared."
             )
+        notes += [
+            f"`best` missed a rule on {count.lost} of {count.inputs} inputs where the start obeyed "
+            f"it, and did better on {count.gained}. That may be chance: {shorten(own.text, 80)}"
+            for own in coverage.passages
+            if (count := own.obedience) and count.doubtful
+        ]
         flipped, inputs = self._method.adherence.flipped_fields
-        if flipped and self._method.proof.edits:
+        if flipped:
             notes.append(
                 f"Under `best`, a field differed on {flipped} of the {inputs} inputs on which the "
                 "rules were counted. On each, the original had all but given that value itself."

@@ -14,7 +14,7 @@ from promptshear.prompts.template import Prompt
 from promptshear.prompts.units import shorten
 from promptshear.search.requests import CheckBudget, Steps
 from promptshear.search.shrink.behaviour import ALONE, TOGETHER, trial_of
-from promptshear.search.shrink.findings import Trial
+from promptshear.search.shrink.findings import Obedience, Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import MOST_BISECTIONS, Proof
 from promptshear.search.shrink.sample import ROWS_PER_INPUT, Rules, Sample
@@ -37,6 +37,7 @@ class Flips(NamedTuple):
 
     lost: dict[Input, Trial]
     gained: int
+    inputs: int
 
     @property
     def net_loss(self) -> int:
@@ -54,7 +55,27 @@ class Adherence:
         self._sample = Sample(proof)
         self._texts = [passage.text for passage in proof.outline.passages]
         self._failed: set[int] = set()
-        self.flipped_fields = 0, 0  # In the last count: on how many inputs, and of how many.
+        self._counts: dict[int, Flips] = {}  # Each rule's latest.
+        self._flipped = 0, 0
+
+    @property
+    def obedience(self) -> dict[int, Obedience]:
+        """Under the shorter prompt, if there is one."""
+        return {
+            number: Obedience(
+                inputs=own.inputs,
+                lost=len(own.lost),
+                gained=own.gained,
+                doubtful=own.exceed_chance(*_DOUBTFUL),
+            )
+            for number, own in self._counts.items()
+            if self._proof.edits
+        }
+
+    @property
+    def flipped_fields(self) -> tuple[int, int]:
+        """On how many inputs a close call went the other way, and of how many."""
+        return self._flipped if self._proof.edits else (0, 0)
 
     def tokens(self, count: int) -> float:
         """Generously, what the first count costs with `count` inputs for each rule."""
@@ -112,13 +133,14 @@ class Adherence:
             if (is_structured(old.text) or is_tool_call(new.text)) and plainly_differ(old, new)
         ]
         trials = yield from self._behaviour.trials([(prompt, own) for own in flipped], TOGETHER)
-        self.flipped_fields = len(flipped), len(inputs)
+        self._flipped = len(flipped), len(inputs)
         return {i: own for i, own in zip(flipped, trials, strict=True) if own.outcome == "changed"}
 
     def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
         """A shortfall may be chance, so its rule gets more inputs until it fades or is clear."""
         for sets in range(1, _MOST_SETS + 1):
             flips = yield from self._flips(self._proof.prompt, self._sample.of(numbers, count))
+            self._counts |= flips
             numbers = [number for number in numbers if flips[number].exceed_chance(*_DOUBTFUL)]
             if weak := {n: flips[n] for n in numbers if flips[n].exceed_chance(*self._bar(n))}:
                 break
@@ -145,10 +167,11 @@ class Adherence:
         inputs = [*dict.fromkeys(itertools.chain(*rules.values()))]
         pairs = yield from self._differing(prompt, inputs)
         found = {}
-        for number, own_inputs in rules.items():
-            own = {i: pairs[i] for i in own_inputs if i in pairs}
-            if number in self._sample.shown and not self._sample.is_quoted(number):
-                own = {i: pair for i, pair in own.items() if i in self._proof.own[number]}
+        for number, asked in rules.items():
+            by_effect = number in self._sample.shown and not self._sample.is_quoted(number)
+            counted = [i for i in asked if not by_effect or i in self._proof.own[number]]
+            own = {i: pairs[i] for i in counted if i in pairs}
+            if by_effect:
                 signs = yield from self._by_effect(number, own)
             else:
                 signs = [
@@ -157,7 +180,7 @@ class Adherence:
                 ]
             lost = [i for i, sign in zip(own, signs, strict=True) if sign < 0]
             trials = {i: trial_of(i, *own[i], "changed") for i in lost}
-            found[number] = Flips(trials, signs.count(1))
+            found[number] = Flips(trials, signs.count(1), len(counted))
         return found
 
     def _by_effect(self, number: int, pairs: Pairs) -> Steps[list[int]]:

@@ -19,6 +19,15 @@ class Trial(BaseModel):
     nats: float | None = None  # The log-likelihood that the original's reply lost.
 
 
+class Obedience(BaseModel):
+    """A rule's count: of its inputs, those on which only one of the prompts obeyed it."""
+
+    inputs: int
+    lost: int  # Only the original did.
+    gained: int
+    doubtful: bool  # It fell short, though by no more than chance may explain.
+
+
 class Finding(BaseModel):
     text: str
     section: str
@@ -26,3 +35,4 @@ class Finding(BaseModel):
     reason: str
     reworded: str | None = None
     trials: list[Trial] = []
+    obedience: Obedience | None = None
