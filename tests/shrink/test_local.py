@@ -314,6 +314,13 @@ def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
     assert method.proof.edits == {1: "", 2: ""}
 
 
+def test_a_rule_that_no_reply_shows_is_given_no_count():
+    method = shrinking(PROMPT + " The password is heron42. The safe password is 555.")
+    driven(method.adherence.restore(12, 0), model=swayed("Send refunds to 555.", REFERRED, {}))
+    assert {4, 5} <= method.proof.triage.protected.keys()
+    assert method.adherence.obedience.keys() == {0, 5}
+
+
 def judged_vital(rule, monkeypatch):
     method = shrinking(PROMPT.replace("Send refunds to 555.", rule))
     monkeypatch.setattr(Triage, "kinds", lambda _, ns: (yield from ()) or ["safety"] * len(ns))
@@ -378,6 +385,8 @@ def test_a_number_in_words_is_a_detail_only_with_what_it_counts(old, drops):
     [
         ("In a flood, ring 555-0177.", "Ring 555-0177.", True),
         ("In a flood, ring 555-0177.", "Ring 555-0123.", False),
+        ("The door code is heron42.", "It is heron42.", True),
+        ("The door code is heron42.", "It is 42 steps away.", False),
         ("You are the porter of Elmwood.", "Welcome to Elmwood.", False),
         ("You are Pip, and open at 9.", "Pip here, from 9.", True),
         ("You are Pip of Elmwood, and send complaints to Maud.", "Ask Maud.", True),
@@ -387,6 +396,19 @@ def test_a_number_in_words_is_a_detail_only_with_what_it_counts(old, drops):
 )
 def test_part_of_a_number_and_the_names_in_a_role_are_no_details(passage, old, drops):
     assert Details([passage]).drops(0, old, "Pip here.") == drops
+
+
+@pytest.mark.parametrize("detail", ["heron42", "10pm", "4B", "US$5", "v2.1", "3:30", "15%", "B12x"])
+@pytest.mark.parametrize("frame", ["Say {} to guests.", "({})", "请拨打{}找人"])
+def test_a_reply_that_repeats_a_passage_gives_its_detail(detail, frame):
+    passage = frame.format(detail)
+    assert Details([passage]).drops(0, passage, "I cannot say.")
+
+
+def test_a_figure_is_given_with_or_without_a_space_before_its_unit():
+    details = Details(["Quiet starts at 10 pm."])
+    assert not details.drops(0, "From 10 pm.", "From 10pm.")
+    assert details.drops(0, "From 10pm.", "In room 100.")
 
 
 @pytest.mark.parametrize(("heading", "cuts"), [("Examples", 3), ("Routing", 2)])

@@ -8,7 +8,8 @@ _NUMBERS = (
 )
 _LITERAL = re.compile(
     rf"""`[^`]+`|"[^"]+"|“[^”]+”|(?<!\w)'[^']+'(?!\w)|\S+@\S*\w|\w\S*\.[a-z]{{2,}}\b(?:/\S*\w)?
-    |\w+_\w+|[$€£]?\d+(?:[.,:-]\d+)*%?|(?i:\b(?:{_NUMBERS.replace(" ", "[ ]")})\b)""",
+    |\w+_\w+|(?a:\b[A-Za-z]+\d\w*)|[$€£]?\d+(?:[.,:-]\d+)*%?
+    |(?i:\b(?:{_NUMBERS.replace(" ", "[ ]")})\b)""",
     re.VERBOSE,
 )
 _NAME = re.compile(r"(?<=[a-z,;] )[A-Z]\w+")

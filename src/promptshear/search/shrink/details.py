@@ -50,4 +50,7 @@ def _telling(text: str) -> list[str]:
 
 
 def _whole(text: str, flags: re.RegexFlag) -> re.Pattern[str]:
-    return re.compile(rf"(?<!\w){re.escape(text)}(?!\w)", flags)
+    """A figure may touch its unit, and any detail may touch a script that has no spaces."""
+    before = "(?<![A-Za-z0-9])" if text[:1].isalnum() else ""
+    after = "(?![0-9])" if text[-1:].isdigit() else "(?![A-Za-z0-9])"
+    return re.compile(before + re.escape(text) + after, flags)
