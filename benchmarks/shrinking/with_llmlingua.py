@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from benchmarks.peers.harness import serve
 
-MODEL = "microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank"
+MODEL = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
 
 
 def load(job):
