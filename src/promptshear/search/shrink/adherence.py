@@ -69,7 +69,7 @@ class Adherence:
                 doubtful=own.exceed_chance(*_DOUBTFUL),
             )
             for number, own in self._counts.items()
-            if self._proof.edits and (number in self._sample.shown or self._is_seen(number))
+            if self._proof.edits and self._sample.is_seen(number)
         }
 
     @property
@@ -122,10 +122,6 @@ class Adherence:
             proof.restore(culprits, reason, list(lost.values()))
             # The original may have been lucky on the old inputs, so new ones join them.
             yield from self._sample.add([n for n in weak if proof.edits], count, _MOST_SETS - 1)
-
-    def _is_seen(self, number: int) -> bool:
-        olds = self._behaviour.first_replies.values()
-        return any(self._behaviour.details.drops(number, old.text) for old in olds)
 
     def _changed_fields(self, inputs: list[Input]) -> Steps[dict[Input, Trial]]:
         """One such change is enough, unless the original all but gave the new value itself."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from promptshear.search.requests import Steps
 from promptshear.search.shrink.inputs import Input
@@ -92,5 +92,12 @@ class Sample:
 
     def is_quoted(self, number: int) -> bool:
         """Whether the original's replies to its inputs give one of its details."""
-        olds = (self._behaviour.first_replies.get(own) for own in self._proof.own.get(number, ()))
+        return self._quoted_on(number, self._proof.own.get(number, ()))
+
+    def is_seen(self, number: int) -> bool:
+        """Whether its count could have failed."""
+        return number in self.shown or self._quoted_on(number, self._behaviour.first_replies)
+
+    def _quoted_on(self, number: int, inputs: Iterable[Input]) -> bool:
+        olds = map(self._behaviour.first_replies.get, inputs)
         return any(self._behaviour.details.drops(number, old.text) for old in olds if old)
