@@ -1,21 +1,20 @@
 """Greedy replies from plain `transformers`, so that the product does not grade itself."""
 
-import copy
 import hashlib
 import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import batched
+from itertools import islice
 from pathlib import Path
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from promptshear.models.local.engine.kernels import bfloat16_is_fast
+from promptshear.models.local.engine.kernels import bfloat16_is_fast, keep_freed_memory
 from promptshear.prompts.prefixes import common_prefix
 
-BATCH = 60
+BATCH = 40
 _EVERY_ROW = -1
 PRECISION = "bfloat16" if bfloat16_is_fast(torch.device("cpu")) else "float32"
 # Some chat templates print the date, which would change replies and their keys overnight.
@@ -51,7 +50,7 @@ class Chat:
     def replies(self, system: str, inputs: list[str], limit: int) -> list[str]:
         texts = [self._rendered(system, text) for text in inputs]
         missing = [text for text in texts if not self._path(text, limit).exists()]
-        for text, reply in zip(missing, self._generate(missing, limit), strict=True):
+        for text, reply in self._generate(missing, limit):
             save(self._path(text, limit), reply.strip())
         return [load(self._path(text, limit)) for text in texts]
 
@@ -70,27 +69,27 @@ class Chat:
         return self.cache / f"{key}.json"
 
     @torch.inference_mode()
-    def _generate(self, texts: list[str], limit: int) -> Iterator[str]:
-        """The tokens that all texts begin with are read once."""
+    def _generate(self, texts: list[str], limit: int) -> Iterator[tuple[str, str]]:
+        """Each text and its reply. The tokens that all texts begin with are read once."""
         if not texts:
             return
+        keep_freed_memory()
         ids = self.tokenizer(texts, add_special_tokens=False).input_ids
         shared = common_prefix([tuple(own[:-1]) for own in ids])
         cache = DynamicCache(config=self.model.config)
         self.model(torch.tensor([shared]), cache=cache, use_cache=True, logits_to_keep=1)
-        for rests in batched((own[len(shared) :] for own in ids), BATCH, strict=False):
-            written = self._decode(copy.deepcopy(cache), rests, limit)
-            yield from self.tokenizer.batch_decode(written, skip_special_tokens=True)
+        for row, written in self._decode(cache, [own[len(shared) :] for own in ids], limit):
+            yield texts[row], self.tokenizer.decode(written, skip_special_tokens=True)
 
-    def _decode(self, cache, rests, limit: int) -> list[list[int]]:
-        """All rows go in one sequence, masked from each other.
+    def _decode(self, cache, rests, limit: int) -> Iterator[tuple[int, list[int]]]:
+        """The rows go in one sequence, masked from each other. One that ends makes way for another.
 
         `generate` would copy the prompt's keys for each row, and keep computing finished ones.
         """
         ends = torch.tensor(self.model.generation_config.eos_token_id).flatten().tolist()
         owners = torch.full([cache.get_seq_length()], _EVERY_ROW)
-        unread, written = dict(enumerate(rests)), [[] for _ in rests]
-        while unread:
+        waiting, unread, written = enumerate(rests), {}, [[] for _ in rests]
+        while unread := unread | dict(islice(waiting, BATCH - len(unread))):
             sizes = torch.tensor([len(own) for own in unread.values()])
             rows = torch.tensor(list(unread)).repeat_interleave(sizes)
             earlier, owners = len(owners), torch.cat([owners, rows])
@@ -103,9 +102,13 @@ class Chat:
                 use_cache=True,
                 logits_to_keep=sizes.cumsum(0) - 1,
             ).logits[0]
-            chosen = zip(unread, logits.argmax(1).tolist(), strict=True)
-            unread = {row: [token] for row, token in chosen if token not in ends}
-            for row, own in unread.items():
-                written[row] += own
-            unread = {row: own for row, own in unread.items() if len(written[row]) < limit}
-        return written
+            for row, token in zip(list(unread), logits.argmax(1).tolist(), strict=True):
+                unread[row] = [] if token in ends else [token]
+                written[row] += unread[row]
+                if token in ends or len(written[row]) == limit:
+                    del unread[row]
+                    yield row, written[row]
+            if not (kept := torch.isin(owners, torch.tensor([_EVERY_ROW, *unread]))).all():
+                owners = owners[kept]
+                for layer in cache.layers:
+                    layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
