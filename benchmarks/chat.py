@@ -14,9 +14,9 @@ import torch
 import promptshear
 from benchmarks import data
 from benchmarks.arithmetic import matrix_rate
+from benchmarks.precision import PRECISION
 from benchmarks.runner import RESULTS, print_table, run
 from promptshear.data.demo import demo_rows
-from promptshear.models.local.model import default_precisions
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 TASKS = ("sst2", "subj", "agnews", "clinc-work", "tickets")
@@ -69,8 +69,7 @@ def granite():
 
 
 def free():
-    precision, _ = default_precisions()
-    table("free", GRANITE, "--unit", "word", "--dtype", precision, budgets=BUDGETS)
+    table("free", GRANITE, "--unit", "word", "--dtype", PRECISION, budgets=BUDGETS)
 
 
 def smollm():
@@ -89,7 +88,7 @@ def ablate(name, model, variants, **options):
                 own[:200],
                 model,
                 test=own[200:400],
-                dtype="bfloat16",
+                dtype=PRECISION,
                 set=settings,
                 **options,
             )

@@ -10,6 +10,7 @@ from functools import partial
 
 from benchmarks import data
 from benchmarks.arguments import chosen_runs
+from benchmarks.precision import PRECISION
 from benchmarks.runner import GPT2, print_table, run
 
 SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -83,7 +84,7 @@ def main():
         minutes, options = arguments.minutes or RUNS[name][0], RUNS[name][1]()
         options["test"] = options["test"][: arguments.test_rows]
         folder = f"generation/{name}-{minutes:g}m-{arguments.test_rows}"
-        result = run(folder, budget=f"{minutes:g}m", dtype="bfloat16", **options)
+        result = run(folder, budget=f"{minutes:g}m", dtype=PRECISION, **options)
         start, best = result.start, result.best
         scores = [100 * start.test.score, 100 * best.test.score, best.change.verdict]
         sizes = [f"{start.length} → {best.length}", result.spent.candidates, best.test.rows]

@@ -17,6 +17,7 @@ import promptshear
 from benchmarks import data
 from benchmarks.peers import harness
 from benchmarks.peers.shared_models import template
+from benchmarks.precision import PRECISION
 from benchmarks.runner import RESULTS, print_table, run
 
 MODELS = {
@@ -52,7 +53,7 @@ def own_results(tasks, tests, seconds):
             answer="ranked",  # As the peers are answered.
             unit="word",
             budget=f"{seconds:g}s",
-            dtype="bfloat16",
+            dtype=PRECISION,
         )
         for name, task, test in zip(ASKED, tasks, tests, strict=True)
     ]
@@ -74,7 +75,7 @@ def peer_results(engine, tasks, tests, python, folder):
                 model=MODELS["target"],
                 prompt=result["prompt"],
                 answer="ranked",
-                dtype="bfloat16",
+                dtype=PRECISION,
             )
             length = len(tokenizer.encode(result["prompt"].replace("{text}", "")))
             result |= {"score": tested.score, "length": length}

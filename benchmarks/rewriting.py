@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from benchmarks import data
 from benchmarks.arguments import chosen_runs
+from benchmarks.precision import PRECISION
 from benchmarks.runner import print_table, run
 
 TARGET = "FacebookAI/roberta-large"
@@ -64,7 +65,7 @@ def main():
             method=method,
             rewriter=REWRITER,
             budget=f"{minutes:g}m",
-            dtype="bfloat16",
+            dtype=PRECISION,
         )
         entries = (result.start, result.best, result.tuned)
         scores = [100 * entry.test.score if entry else "" for entry in entries]

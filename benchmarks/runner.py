@@ -8,6 +8,7 @@ from statistics import fmean
 
 import promptshear
 from benchmarks import data
+from benchmarks.precision import PRECISION
 
 ROOT = Path(os.environ.get("PROMPTSHEAR_RESULTS", "benchmarks/results"))
 _SOURCES = sorted(Path(promptshear.__file__).parent.rglob("*.py"))
@@ -42,7 +43,7 @@ def from_prompt(name, task, number, model=GPT2, test_rows=1000, test_split="test
         test=data.rows(task, test_split)[:test_rows],
         prompt=data.starting_prompt(task, number),
         label_words=data.LABEL_WORDS.get(task),
-        dtype="bfloat16",
+        dtype=PRECISION,
         **options,
     )
 

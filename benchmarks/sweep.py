@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 import promptshear
+from benchmarks.precision import PRECISION
 from benchmarks.runner import GPT2, print_table
 from benchmarks.scale import measured
 from promptshear.config.callback import Callback
@@ -76,7 +77,7 @@ class Clock(Callback):
 def sweep(name, folder):
     rows, model, options = JOBS[name]
     data, run, clock = write_csv(folder / "rows.csv", rows), folder / name, Clock()
-    options = options | {"out": run, "budget": "60k-tokens", "dtype": "bfloat16"}
+    options = options | {"out": run, "budget": "60k-tokens", "dtype": PRECISION}
     began = time.perf_counter()
     with clock.timing_the_model():
         promptshear.optimize(data, model, callback=clock, **options)

@@ -20,11 +20,12 @@ from benchmarks.chat import GRANITE
 from benchmarks.peers import harness
 from benchmarks.peers.mutants import generation
 from benchmarks.peers.replies import chat
+from benchmarks.precision import PRECISION
 from benchmarks.runner import RESULTS, print_table
 from benchmarks.shrinking.rules import CASES
 from promptshear.config.callback import Callback
 from promptshear.models.base import CompleteLabel
-from promptshear.models.local.model import LocalModel, default_precisions
+from promptshear.models.local.model import LocalModel
 from promptshear.prompts.outline import Outline
 from promptshear.prompts.template import Prompt
 
@@ -124,7 +125,7 @@ def lines(model, arguments):
     names = arguments.work or list(WORKLOADS)
     workloads = [WORKLOADS[name](model) for name in names]
     warm_up = {"requests": [{"chats": [chat("Be brief.", "Hello.")] * 4, "max_tokens": 4}]}
-    job = {"model": model, "precision": default_precisions()[0], "warm_up": warm_up}
+    job = {"model": model, "precision": PRECISION, "warm_up": warm_up}
     own, peers = timed("replies_promptshear", job, workloads), {}
     for name in arguments.variants:
         variant = VARIANTS[name] | {
@@ -157,7 +158,7 @@ def main():
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
     for model in arguments.model or MODELS:
-        print(f"\n{model}, in {default_precisions()[0]}")
+        print(f"\n{model}, in {PRECISION}")
         header = ["Work", "Seconds", "vLLM's", "vLLM's variant", "Ratio", "Same answers"]
         print_table(header, list(lines(model, arguments)))
 

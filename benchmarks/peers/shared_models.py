@@ -7,6 +7,7 @@ the likeliest label.
 import time
 from itertools import count
 
+from benchmarks.precision import PRECISION
 from promptshear.models.asking import ask_directly
 from promptshear.models.base import Complete, Message, Query, ScoreLabels
 from promptshear.models.local.loading import Checkpoint
@@ -31,7 +32,7 @@ def deadline(task):
 class Models:
     def __init__(self, job):
         self.target, self.rewriter = (
-            LocalModel(Checkpoint.find(job[role]), "bfloat16") for role in ("target", "rewriter")
+            LocalModel(Checkpoint.find(job[role]), PRECISION) for role in ("target", "rewriter")
         )
         self._seeds = count()
         # Loading is outside the peers' time.
