@@ -70,7 +70,7 @@ class Phase:
         self._save(selected.best)
 
         tuned = None
-        if job.has_readout:
+        if job.problem.has_readout:
             self._begin("Fitting a readout", stages.readout)
             prompts = [selected.best, *method.readout_finalists(selected.best)]
             prompts += [r.tuned.template for r in self._earlier[-1:] if r.tuned]

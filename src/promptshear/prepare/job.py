@@ -68,10 +68,6 @@ class Job:
         return test_is_billed(self.backends)
 
     @property
-    def has_readout(self) -> bool:
-        return bool(self.task.labels) and self.target.search.info.allows_readout
-
-    @property
     def asks_for_ranking(self) -> bool:
         return wanted_answer(self.spec.settings, self.target.search.info) == "ranked"
 

@@ -129,10 +129,10 @@ class Planner:
         passes = _READOUT_PASSES[spec.record.answer]
         readout = (
             min(passes * one * max(_VALIDATION_SHARE.values()) / share, _MOST_READOUT_SHARE)
-            if self.job.has_readout
+            if self.job.problem.has_readout
             else 0.0
         )
-        if self.job.has_readout and self.job.problem.can_ask(ReadFeatures):
+        if self.job.problem.has_readout and self.job.problem.can_ask(ReadFeatures):
             fitted = min(len(spec.rows.search) + len(spec.rows.validation), _USUAL_ROWS)
             needed = _FITTING_MARGIN * fitted * row_tokens / tokens
             readout = max(
@@ -160,7 +160,7 @@ class Planner:
 
     def _test(self, growth: int | None = None) -> Usage:
         """The start, and a best and a tuned prompt that have grown as far as they may."""
-        start, others = self._start_on_test, 1 + self.job.has_readout
+        start, others = self._start_on_test, 1 + self.job.problem.has_readout
         added = _TOKENS_PER_WORD * (growth or self._least_growth) * start.calls
         tokens = _ESTIMATE_MARGIN * (start.tokens + others * (start.tokens + added))
         return Usage(round(tokens), usd=tokens * start.usd / max(1, start.tokens))
@@ -204,7 +204,7 @@ class Planner:
             tokens = cast(Shrink, self.job.method()).usual_tokens() + 4 * self._test().tokens
         elif rate := self.job.target.search.info.tokens_per_minute:
             # Only the number of test rows counts, so their text steers nothing.
-            passes = (2 + self.job.has_readout) * min(
+            passes = (2 + self.job.problem.has_readout) * min(
                 len(self.job.spec.rows.test), _USUAL_TEST_ROWS
             )
             test = _TEST_SLOWDOWN * passes * self.job.problem.costs.row_tokens

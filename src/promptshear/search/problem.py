@@ -59,6 +59,10 @@ class Problem:
     groups: Sequence[int] = ()  # For each row of `table`, a number that its copies share.
     earlier: Sequence[Prompt] = ()  # Winners of the run's earlier budgets.
 
+    @property
+    def has_readout(self) -> bool:
+        return bool(self.task.labels) and self.model.info.allows_readout
+
     def length(self, prompt: Prompt) -> int:
         return self.model.length(prompt.bare)
 

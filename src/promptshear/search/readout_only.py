@@ -8,7 +8,7 @@ from promptshear.search.requests import Steps
 
 class ReadoutOnly(Method):
     def check(self) -> None:
-        if not (self.problem.task.labels and self.problem.model.info.allows_readout):
+        if not self.problem.has_readout:
             raise UsageError(
                 "--method readout needs classes, and a local model or a server that scores named "
                 "tokens. Leave it out to search for a prompt."
