@@ -22,8 +22,8 @@ import promptshear
 from benchmarks.arithmetic import flop_per_token, matrix_rate
 from benchmarks.peers import harness, with_promptshear
 from benchmarks.peers.mutants import generation
+from benchmarks.precision import PRECISION
 from promptshear.models.local.loading import Checkpoint, best_device
-from promptshear.models.local.model import default_precisions
 
 SHAPE = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 SIZES = {"8b": (4096, 14336, 32, 32), "tiny": (64, 128, 2, 8)}
@@ -82,7 +82,6 @@ def main():
     parser.add_argument("--candidates", type=int, default=3000, help="in the search")
     arguments = parser.parse_args()
     device, (rows, prompt) = best_device(), random_task()
-    precision, _ = default_precisions()
     with tempfile.TemporaryDirectory() as folder:
         # Large weights make the answers depend on every word.
         small = save_model(Path(folder, "small"), "tiny", torch.float32, initializer_range=0.2)
@@ -93,13 +92,13 @@ def main():
         if error > TOLERANCE:
             raise SystemExit(f"That is more than {TOLERANCE}.")
 
-        model = save_model(Path(folder, "timed"), arguments.size, getattr(torch, precision))
-        job = {"model": model, "precision": precision, "warm_up": batch, "batches": [batch]}
+        model = save_model(Path(folder, "timed"), arguments.size, getattr(torch, PRECISION))
+        job = {"model": model, "precision": PRECISION, "warm_up": batch, "batches": [batch]}
         [scored] = harness.run("with_promptshear", job)
         speed, rate = scored["tokens"] / scored["seconds"], matrix_rate(device)
         print(
             f"Scoring: {speed:,.0f} tokens/s, {speed * flop_per_token(model) / rate:.0%} of the "
-            f"{precision} matrix rate of {rate / 1e12:.1f} TFLOP/s"
+            f"{PRECISION} matrix rate of {rate / 1e12:.1f} TFLOP/s"
         )
 
         began = time.perf_counter()
@@ -113,7 +112,7 @@ def main():
             method="quine",
             set={"max_candidates": arguments.candidates, "max_drops": 1, "min_length": 0},
             budget="100m-tokens",
-            dtype=precision,
+            dtype=PRECISION,
         )
         print(
             f"quine: {result.spent.candidates:,} distinct candidates, {result.spent.tokens:,} "
