@@ -159,7 +159,7 @@ def test_a_conditional_rule_is_counted_even_if_it_sways_replies_only_faintly(rul
         answer = replying(query)
         return answer if isinstance(answer, Reply) else answer / 2 * nats / 8
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert len(method.proof.edits) == cuts and not method.proof.is_needed(0)
 
 
@@ -174,15 +174,22 @@ def test_a_rule_that_is_lost_only_on_hasty_notes_is_noticed():
         is_lost = message.startswith("gimme") and "Money" not in system
         return Reply("No.") if is_lost else steady(query)
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert method.proof.prompt.text == "Send refunds to 555. Money matters."
 
 
 def test_after_a_cut_goes_back_the_rule_is_counted_on_new_inputs():
     method = shrinking()
     proof, model = method.proof, swayed("Send refunds to 555.", REFERRED, {"1": LOST})
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert len(proof.own[0]) == len({own.text for own in proof.own[0]}) == 36
+
+
+def test_the_smallest_held_out_check_still_counts_each_rule_on_twelve_inputs():
+    method = shrinking()
+    model = swayed("Send refunds to 555.", REFERRED, {})
+    driven(method.hold_out([{"text": "A towel?"}], 2), model=model)
+    assert len(method.proof.own[0]) == 12 and method.adherence.obedience[0].inputs >= 12
 
 
 def losing(proof, count):
@@ -200,7 +207,7 @@ def losing(proof, count):
 def test_a_shortfall_that_more_inputs_do_not_bear_out_puts_nothing_back():
     method = shrinking()
     proof, model = method.proof, losing(method.proof, 2)
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert len(proof.edits) == 3 and len(proof.own[0]) == 36
     count = method.adherence.obedience[0]
     assert (count.lost, count.gained, count.doubtful) == (2, 0, True)
@@ -220,7 +227,7 @@ def test_the_inputs_that_showed_a_loss_still_count_after_a_cut_goes_back():
         is_lost = is_hard and not ("Money" in system and "Smile" in system)
         return Reply("No.") if is_lost else steady(query)
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert proof.edits == {1: ""}
 
 
@@ -234,7 +241,7 @@ def test_a_shortfall_of_two_standard_errors_puts_a_cut_back(lost, gained, cuts):
         missed = firsts[lost : lost + gained] if "Money" in query.chat[0].text else firsts[:lost]
         return Reply("No.") if query.chat[-1].text in missed else steady(query)
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert len(proof.edits) == cuts
 
 
@@ -252,7 +259,7 @@ def test_a_cut_that_goes_back_may_weaken_a_rule_that_had_passed():
         skips = "Money" in system and "Smile" not in system
         return Reply("It is $4." if "towel" in message and not skips else "Yes.")
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert method.proof.edits == {1: ""}
 
 
@@ -262,7 +269,7 @@ def test_a_rule_that_has_failed_fails_again_on_a_smaller_shortfall(earlier, cuts
     proof = method.proof
     for shortfall in [*earlier, 3]:
         proof.edits = dict.fromkeys([1, 2, 3], "")
-        driven(method.adherence.restore(12, 0), model=losing(proof, shortfall))
+        driven(method.adherence.restore(0), model=losing(proof, shortfall))
     assert len(proof.edits) == cuts
 
 
@@ -274,7 +281,7 @@ def test_a_doubt_stands_if_the_rewriter_writes_no_more_inputs():
         is_junk = query.chat[-1].text.startswith("An assistant") and len(proof.own.get(0, ())) >= 12
         return Reply("I would rather not.") if is_junk else doubtful(query)
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert proof.prompt.text == "Send refunds to 555. Money matters."
 
 
@@ -293,7 +300,7 @@ def test_the_count_tells_a_lost_rule_from_close_calls(rate, least, most):
             return steady(query)
 
         method = shrinking()
-        driven(method.adherence.restore(12, 0), model=model)
+        driven(method.adherence.restore(0), model=model)
         refused += 2 not in method.proof.edits
     assert least <= refused <= most
 
@@ -310,13 +317,13 @@ def test_a_protected_rule_is_counted_on_the_inputs_of_the_others():
         forgets = "refund" in message and "Smile" not in system
         return Reply(REFERRED + ("" if forgets else " Stay safe"))
 
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert method.proof.edits == {1: "", 2: ""}
 
 
 def test_a_rule_that_no_reply_shows_is_given_no_count():
     method = shrinking(PROMPT + " The password is heron42. The safe password is 555.")
-    driven(method.adherence.restore(12, 0), model=swayed("Send refunds to 555.", REFERRED, {}))
+    driven(method.adherence.restore(0), model=swayed("Send refunds to 555.", REFERRED, {}))
     assert {4, 5} <= method.proof.triage.protected.keys()
     assert method.adherence.obedience.keys() == {0, 5}
 
@@ -341,14 +348,14 @@ def judged_vital(rule, monkeypatch):
 def test_no_input_is_written_for_a_protected_rule(rule, mishap, monkeypatch):
     method = judged_vital(rule, monkeypatch)
     model = swayed(rule, REFERRED, {})
-    driven(method.adherence.restore(12, 0), applies=mishap, model=model)
+    driven(method.adherence.restore(0), applies=mishap, model=model)
     assert not method.proof.own and method.proof.findings[0].status == "protected"
 
 
 def test_a_protected_rule_about_a_mishap_is_counted_on_inputs_of_its_own(monkeypatch):
     rule, obeying = "If a kettle sparks, offer a refund.", "Do have your money back."
     method = judged_vital(rule, monkeypatch)
-    driven(method.adherence.restore(12, 0), model=swayed(rule, obeying, {"1": LOST}))
+    driven(method.adherence.restore(0), model=swayed(rule, obeying, {"1": LOST}))
     assert method.proof.prompt.text == f"{rule} Money matters."
     assert method.proof.findings[0].status == "protected"
 
@@ -368,7 +375,7 @@ def remarking(remark):
 
 def test_a_figure_that_replies_give_only_by_chance_is_not_counted():
     method = shrinking(PROMPT + " Use at most 50 words.")
-    driven(method.adherence.restore(12, 0), model=remarking(" It may be $50."))
+    driven(method.adherence.restore(0), model=remarking(" It may be $50."))
     assert len(method.proof.edits) == 3
 
 
@@ -414,7 +421,7 @@ def test_a_figure_is_given_with_or_without_a_space_before_its_unit():
 @pytest.mark.parametrize(("heading", "cuts"), [("Examples", 3), ("Routing", 2)])
 def test_the_values_in_a_fixed_example_are_not_counted_as_a_rule(heading, cuts):
     method = shrinking(f'{PROMPT}\n\n# {heading}\n\nGuest: Hello.\n{{"queue": "porter"}}')
-    driven(method.adherence.restore(12, 0), model=remarking(" Ask the porter."))
+    driven(method.adherence.restore(0), model=remarking(" Ask the porter."))
     assert len(method.proof.edits) == cuts
 
 
@@ -450,7 +457,7 @@ def test_one_changed_field_in_the_count_puts_a_cut_back_unless_it_was_a_close_ca
 ):
     method, model = shrinking(), routing(margin)
     model.hard = lambda: [own.text for own in method.proof.own[0][9:10]]
-    driven(method.adherence.restore(12, 0), model=model)
+    driven(method.adherence.restore(0), model=model)
     assert len(method.proof.edits) == cuts
     assert method.adherence.flipped_fields == (flipped, 12 + len(method.proof.inputs.logged[:48]))
     if cuts == 2:

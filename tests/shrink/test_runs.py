@@ -122,6 +122,15 @@ def test_a_local_model_runs_within_its_budget(tiny_chat, tmp_path):
     assert "We love films." in result.best.prompt
 
 
+def test_a_budget_too_small_for_the_count_of_rules_is_refused(tiny_chat, tmp_path):
+    rows = [{"text": row["text"]} for row in reviews(5)]
+    system = " ".join(f"Never mention aisle {number}." for number in range(20))
+    with pytest.raises(UsageError, match="cannot pay for the checks"):
+        promptshear.shrink(
+            rows, tiny_chat, out=tmp_path / "run", system=system, budget="15k-tokens", max_tokens=4
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({}, "--system"), ({"system": "Hi there.", "shots": 2}, "no option 'shots'")],

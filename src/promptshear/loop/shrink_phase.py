@@ -21,13 +21,14 @@ from promptshear.results.coverage import Coverage, Saving
 from promptshear.results.recommendation import Recommendation
 from promptshear.results.result import CallTokens, Choice, Result, WrittenInput
 from promptshear.search.requests import BudgetSpent
-from promptshear.search.shrink.method import MOST_LOCAL_ROWS, HeldOut, Shrink
+from promptshear.search.shrink.method import HeldOut, Shrink
 from promptshear.search.shrink.triage import OUT_OF_BUDGET
 from promptshear.tasks.base import Outcomes
 
-_LEAST_ROWS = 2
-_SERVER_SHARE, _LOCAL_SHARE, _MOST_SHARE = 0.25, 0.45, 0.8  # Of the budget, for the held-out check.
-_LEAST_TIME_SHARE = 0.15
+_LEAST_ROWS, _MOST_LOCAL_ROWS = 2, 8  # Held out, and as many written inputs.
+_HELD_OUT_SHARE = 0.25  # Of the budget.
+# For that check and the count of rules together. Under a budget of time, both run to their end.
+_MOST_SHARE, _LEAST_TIME_SHARE, _MOST_TIME_SHARE = 0.8, 0.15, 0.45
 _WRITING_TOKENS, _JUDGING_TOKENS = 450, 200  # For one request, besides what it quotes.
 
 
@@ -90,20 +91,17 @@ class ShrinkPhase(Phase):
         budget, is_local = self._evaluator.budget, self._method.proof.behaviour.is_local
         left = self._evaluator.allowance(self._planner.usd_per_token).tokens
         available = len(self._job.spec.rows.test)
-        most, usual = (
-            (MOST_LOCAL_ROWS, _LOCAL_SHARE) if is_local else (MOST_TEST_ROWS, _SERVER_SHARE)
-        )
-        for size in range(most, _LEAST_ROWS - 1, -1):
+        for size in range(_MOST_LOCAL_ROWS if is_local else MOST_TEST_ROWS, _LEAST_ROWS - 1, -1):
             rows, written = min(size, available), size
             tokens = self._held_out_tokens(rows, written)
-            share = (tokens + self._method.adherence_tokens(written)) / max(left, 1)
-            if share <= usual:
+            if tokens <= _HELD_OUT_SHARE * left:
                 break
+        share = (tokens + self._method.adherence_tokens) / max(left, 1)
         if budget.unit == "seconds":
-            return rows, written, tokens, min(max(share, _LEAST_TIME_SHARE), usual)
+            return rows, written, tokens, min(max(share, _LEAST_TIME_SHARE), _MOST_TIME_SHARE)
         if share > _MOST_SHARE:
             raise UsageError(
-                f"A budget of {budget} cannot pay for the held-out check and a search. Give "
+                f"A budget of {budget} cannot pay for the checks and a search. Give "
                 f"at least {2 * share:.1f} times as much."
             )
         return rows, written, tokens, share * (1 - self._evaluator.share)

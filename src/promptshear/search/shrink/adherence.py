@@ -17,7 +17,7 @@ from promptshear.search.shrink.behaviour import ALONE, TOGETHER, trial_of
 from promptshear.search.shrink.findings import Obedience, Trial
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import MOST_BISECTIONS, Proof
-from promptshear.search.shrink.sample import ROWS_PER_INPUT, Rules, Sample
+from promptshear.search.shrink.sample import INPUTS, ROWS, Rules, Sample
 from promptshear.tasks.generation.metrics.same import is_structured, is_tool_call, plainly_differ
 
 _INPUT_TOKENS = 90  # To write one, and to read it behind both prompts.
@@ -77,42 +77,42 @@ class Adherence:
         """On how many inputs a close call went the other way, and of how many."""
         return self._flipped if self._proof.edits else (0, 0)
 
-    def tokens(self, count: int) -> float:
-        """Generously, what the first count costs with `count` inputs for each rule."""
-        return self.recount_tokens(count) * (1 + _INPUT_TOKENS / self._behaviour.reply_tokens)
+    @property
+    def tokens(self) -> float:
+        """Generously, what the first count costs."""
+        return self.recount_tokens * (1 + _INPUT_TOKENS / self._behaviour.reply_tokens)
 
-    def recount_tokens(self, count: int) -> float:
-        return (
-            (len(self._sample.exercised()) + ROWS_PER_INPUT) * count * self._behaviour.reply_tokens
-        )
+    @property
+    def recount_tokens(self) -> float:
+        return (len(self._sample.exercised()) * INPUTS + ROWS) * self._behaviour.reply_tokens
 
-    def restore(self, count: int, reserve: float) -> Steps[None]:
+    def restore(self, reserve: float) -> Steps[None]:
         """Put edits back until no rule is weakened and no field changes.
 
         All of them go back if only `reserve` is left.
         """
         proof, weak, lost = self._proof, dict[int, Flips](), dict[Input, Trial]()
         if proof.edits and not self._sample.counted:
-            yield from self._sample.find(count)
+            yield from self._sample.find()
         for done in itertools.count():
             if not proof.edits:
                 return
             # What failed goes first. But a cut that goes back can weaken any rule.
             if not (lost := (yield from self._changed_fields([] if weak else list(lost)))):
-                weak = yield from self._weakened(list(weak), count)
-                weak = weak or (yield from self._weakened(self._sample.counted, count))
+                weak = yield from self._weakened(list(weak))
+                weak = weak or (yield from self._weakened(self._sample.counted))
             if weak:
                 number = max(weak, key=lambda n: weak[n].net_loss)
                 lost, rule = weak[number].lost, shorten(self._texts[number], 80)
                 reason = f"With it gone too, the model obeyed this less often: {rule}"
                 culprit = self._culprit(number, list(lost))
-            elif lost := lost or (yield from self._changed_fields(self._sample.every(count))):
+            elif lost := lost or (yield from self._changed_fields(self._sample.every())):
                 reason = "With it gone too, a field, a tool call or the reply's format changed."
                 culprit = proof.culprit(proof.edits, next(iter(lost)))
             else:
                 return
             culprits = list(proof.edits)
-            recount = self.recount_tokens(count) + (1 + len(weak)) * proof.passage_tokens
+            recount = self.recount_tokens + (1 + len(weak)) * proof.passage_tokens
             spare = (yield CheckBudget()).tokens - reserve - recount
             bisection = proof.passage_tokens * len(culprits).bit_length()
             if done < MOST_BISECTIONS and spare >= bisection:
@@ -121,7 +121,7 @@ class Adherence:
                 culprits = culprits[len(culprits) // 2 :]
             proof.restore(culprits, reason, list(lost.values()))
             # The original may have been lucky on the old inputs, so new ones join them.
-            yield from self._sample.add([n for n in weak if proof.edits], count, _MOST_SETS - 1)
+            yield from self._sample.add([n for n in weak if proof.edits], _MOST_SETS - 1)
 
     def _changed_fields(self, inputs: list[Input]) -> Steps[dict[Input, Trial]]:
         """One such change is enough, unless the original all but gave the new value itself."""
@@ -136,18 +136,18 @@ class Adherence:
         self._flipped = len(flipped), len(inputs)
         return {i: own for i, own in zip(flipped, trials, strict=True) if own.outcome == "changed"}
 
-    def _weakened(self, numbers: list[int], count: int) -> Steps[dict[int, Flips]]:
+    def _weakened(self, numbers: list[int]) -> Steps[dict[int, Flips]]:
         """A shortfall may be chance, so its rule gets more inputs until it fades or is clear."""
         for sets in range(1, _MOST_SETS + 1):
-            flips = yield from self._flips(self._proof.prompt, self._sample.of(numbers, count))
+            flips = yield from self._flips(self._proof.prompt, self._sample.of(numbers))
             self._counts |= flips
             numbers = [number for number in numbers if flips[number].exceed_chance(*_DOUBTFUL)]
             if weak := {n: flips[n] for n in numbers if flips[n].exceed_chance(*self._bar(n))}:
                 break
             if sets < _MOST_SETS:
-                yield from self._sample.add(numbers, count, sets)
+                yield from self._sample.add(numbers, sets)
         else:  # A doubt stands where the rewriter wrote too few inputs to settle it.
-            weak = {n: flips[n] for n in numbers if self._sample.lacks(n, count, 1)}
+            weak = {n: flips[n] for n in numbers if self._sample.lacks(n, 1)}
         self._failed.update(weak)
         return weak
 

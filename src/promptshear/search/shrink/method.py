@@ -21,10 +21,8 @@ from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
 from promptshear.search.shrink.triage import OUT_OF_BUDGET
 
-MOST_LOCAL_ROWS = 8  # Held out, and as many written inputs.
 _FRESH_DRAW = 100
 _MOST_REPAIRS = 2
-_INPUTS_PER_RULE = 1.5  # For each of the held-out written inputs.
 _CHECK_ROOM = 3  # The check may take only a share of the budget, and repairs need more.
 _CHANCE = 0.05
 
@@ -71,13 +69,12 @@ class Shrink(Method):
         """Enough to test every passage, and to check the result in full."""
         proof = self.proof
         search = (len(proof.findings) - len(proof.triage.protected)) * proof.passage_tokens
-        return search + _CHECK_ROOM * self.adherence_tokens(MOST_LOCAL_ROWS)
+        return search + _CHECK_ROOM * self.adherence_tokens
 
-    def adherence_tokens(self, written: int) -> float:
+    @property
+    def adherence_tokens(self) -> float:
         """What it costs to guard the rules that stay, before the held-out check."""
-        if not self.proof.behaviour.is_local:
-            return 0
-        return self.adherence.tokens(round(_INPUTS_PER_RULE * written))
+        return self.adherence.tokens if self.proof.behaviour.is_local else 0
 
     def hold_out(self, rows: Sequence[Row], written: int, tokens: float = 0) -> Steps[HeldOut]:
         """Compare the prompts on unseen rows, and on up to `written` new inputs for the edits.
@@ -86,19 +83,18 @@ class Shrink(Method):
         before it meets the rows.
         """
         proof, behaviour = self.proof, self.proof.behaviour
-        count = round(_INPUTS_PER_RULE * written)
         if behaviour.is_local:
-            yield from self._guard_rules(count, tokens)
+            yield from self._guard_rules(tokens)
         fresh = yield from self._fresh_inputs(written, _FRESH_DRAW)
         # A written input that shows a change mends the prompt, and is then evidence no more.
         for draw in range(1, _MOST_REPAIRS + 1) if behaviour.is_local else ():
             trials = yield from behaviour.trials([(proof.prompt, own) for own in fresh], HELD_OUT)
             changed = [*compress(fresh, (trial.outcome == "changed" for trial in trials))]
-            cost = 2 * tokens * len(changed) + self.adherence.recount_tokens(count)
+            cost = 2 * tokens * len(changed) + self.adherence.recount_tokens
             if not changed or (yield CheckBudget()).tokens < cost:
                 break
             yield from proof.repair(changed)
-            yield from self._guard_rules(count, tokens)
+            yield from self._guard_rules(tokens)
             fresh = yield from self._fresh_inputs(written, _FRESH_DRAW + draw)
         best, inputs = proof.prompt, [*map(proof.inputs.of_row, rows), *fresh]
         olds = yield from behaviour.originals(inputs)
@@ -125,9 +121,9 @@ class Shrink(Method):
             trials = yield from behaviour.trials(cases, HELD_OUT)
         return HeldOut(inputs, trials, replies, {"start": own, "best": same})
 
-    def _guard_rules(self, count: int, reserve: float) -> Steps[None]:
+    def _guard_rules(self, reserve: float) -> Steps[None]:
         try:
-            yield from self.adherence.restore(count, reserve)
+            yield from self.adherence.restore(reserve)
         except BudgetSpent:
             self.proof.restore(list(self.proof.edits), OUT_OF_BUDGET)
 

@@ -1,17 +1,18 @@
 """Which rules are counted for obedience, and on which inputs."""
 
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from promptshear.search.requests import Steps
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
 
-ROWS_PER_INPUT = 4  # Of the log, for each input that a rule gets.
+# A set of inputs for one rule, and rows of the log. No budget lowers these: fewer miss real losses.
+INPUTS, ROWS = 12, 48
 _INPUTS_PER_DRAW = 4
+_DRAWS = INPUTS // _INPUTS_PER_DRAW
 _FIRST_DRAW = 10
-_SPARE = 0.25  # A rule may start with this share more than its count of inputs.
+_SPARE = 0.25  # A rule may start with this share more than a set of inputs.
 
 Rules = Mapping[int, Sequence[Input]]  # The inputs for each passage.
 
@@ -45,7 +46,7 @@ class Sample:
     def sways_replies(self, number: int) -> bool:
         return self._proof.is_needed(number) or number in self._procedures
 
-    def find(self, count: int) -> Steps[None]:
+    def find(self) -> Steps[None]:
         proof = self._proof
         self._procedures = yield from proof.triage.procedures()
         numbers = self.exercised()
@@ -59,27 +60,27 @@ class Sample:
             or self.is_quoted(number)
             or proof.triage.is_conditional(number)
         ]
-        yield from self._draw(shown, range(1, math.ceil(count / _INPUTS_PER_DRAW)))
+        yield from self._draw(shown, range(1, _DRAWS))
         self.shown = shown
         self.counted = [n for n in self._rules() if n in shown or n not in numbers]
 
-    def of(self, numbers: list[int], count: int) -> Rules:
+    def of(self, numbers: list[int]) -> Rules:
         """Rows of the log, and a rule's own inputs. One that has none borrows the others'."""
-        rows = self._proof.inputs.logged[: ROWS_PER_INPUT * count]
+        rows = self._proof.inputs.logged[:ROWS]
         written = {number: self._proof.own[number] for number in self.shown}
         others = [own for inputs in written.values() for own in inputs]
         return {n: [*dict.fromkeys(written.get(n, others) + rows)] for n in numbers}
 
-    def every(self, count: int) -> list[Input]:
-        return [*dict.fromkeys(itertools.chain(*self.of(self.counted, count).values()))]
+    def every(self) -> list[Input]:
+        return [*dict.fromkeys(itertools.chain(*self.of(self.counted).values()))]
 
-    def lacks(self, number: int, count: int, sets: int) -> bool:
-        """Whether it has inputs of its own, but no more than `sets` times `count`."""
-        return number in self.shown and len(self._proof.own[number]) <= (sets + _SPARE) * count
+    def lacks(self, number: int, sets: int) -> bool:
+        """Whether it has inputs of its own, but no more than so many sets."""
+        return number in self.shown and len(self._proof.own[number]) <= (sets + _SPARE) * INPUTS
 
-    def add(self, numbers: list[int], count: int, sets: int) -> Steps[None]:
-        few = [number for number in numbers if self.lacks(number, count, sets)]
-        yield from self._draw(few, range(math.ceil(count / _INPUTS_PER_DRAW)))
+    def add(self, numbers: list[int], sets: int) -> Steps[None]:
+        few = [number for number in numbers if self.lacks(number, sets)]
+        yield from self._draw(few, range(_DRAWS))
 
     def _draw(self, numbers: list[int], manners: Sequence[int]) -> Steps[None]:
         proof = self._proof
