@@ -6,7 +6,8 @@ python -m benchmarks.auto [accuracy] [compute] [ideas] [masked]
 import sys
 
 from benchmarks.quine import complete_run
-from benchmarks.runner import TASKS, from_prompt, mean_removed, mean_score, print_table
+from benchmarks.runner import TASKS, from_prompt, mean_removed, mean_score
+from benchmarks.table import print_table
 
 TEST_ROWS = 500
 THREE_TASKS = TASKS[:3]

@@ -15,7 +15,8 @@ import promptshear
 from benchmarks import data
 from benchmarks.arithmetic import matrix_rate
 from benchmarks.precision import PRECISION
-from benchmarks.runner import RESULTS, print_table, run
+from benchmarks.runner import RESULTS, run
+from benchmarks.table import print_table
 from promptshear.data.demo import demo_rows
 
 GRANITE = "ibm-granite/granite-4.0-350m"

@@ -11,7 +11,7 @@ from statistics import fmean
 
 from benchmarks.chat import GRANITE, TASKS, command, rows
 from benchmarks.peers import harness
-from benchmarks.runner import print_table
+from benchmarks.table import print_table
 
 
 def labelled(own):

@@ -12,7 +12,8 @@ import ray
 
 from benchmarks import data
 from benchmarks.peers.mutants import generation
-from benchmarks.runner import GPT2, print_table
+from benchmarks.runner import GPT2
+from benchmarks.table import print_table
 from promptshear.models.base import Delivery, Message, Query, ScoreLabels, Usage
 from promptshear.models.cluster.joining import join
 from promptshear.models.cluster.model import ClusterModel

@@ -15,8 +15,9 @@ from scipy.special import softmax
 
 from benchmarks.peers import harness
 from benchmarks.peers.quantized import save_int8
-from benchmarks.runner import GPT2, print_table
+from benchmarks.runner import GPT2
 from benchmarks.scoring import batch
+from benchmarks.table import print_table
 
 # Enough candidates to keep the fastest engine busy for some seconds.
 CANDIDATES = {GPT2: 50, "HuggingFaceTB/SmolLM2-360M-Instruct": 25}

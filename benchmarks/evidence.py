@@ -14,7 +14,7 @@ import tempfile
 from unittest.mock import patch
 
 import promptshear
-from benchmarks.runner import print_table
+from benchmarks.table import print_table
 from promptshear.data.demo import demo_rows
 from promptshear.data.reading import read_table
 from promptshear.models.server.connection import Connection

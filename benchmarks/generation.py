@@ -11,7 +11,8 @@ from functools import partial
 from benchmarks import data
 from benchmarks.arguments import chosen_runs
 from benchmarks.precision import PRECISION
-from benchmarks.runner import GPT2, print_table, run
+from benchmarks.runner import GPT2, run
+from benchmarks.table import print_table
 
 SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SCORERS = {

@@ -21,7 +21,8 @@ from types import SimpleNamespace
 
 from benchmarks import business_rules, data, hidden_rules
 from benchmarks.peers import gepa_on_task
-from benchmarks.runner import RESULTS, print_table, run
+from benchmarks.runner import RESULTS, run
+from benchmarks.table import print_table
 from promptshear.config.budget import Budget
 from promptshear.config.settings import Settings
 from promptshear.loop.driver import Driver

@@ -18,7 +18,8 @@ from benchmarks import data
 from benchmarks.peers import harness
 from benchmarks.peers.shared_models import template
 from benchmarks.precision import PRECISION
-from benchmarks.runner import RESULTS, print_table, run
+from benchmarks.runner import RESULTS, run
+from benchmarks.table import print_table
 
 MODELS = {
     "target": "HuggingFaceTB/SmolLM2-360M-Instruct",

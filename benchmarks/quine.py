@@ -3,7 +3,8 @@
 python -m benchmarks.quine
 """
 
-from benchmarks.runner import from_prompt, print_table
+from benchmarks.runner import from_prompt
+from benchmarks.table import print_table
 
 RUNS = [(method, "sst2", number) for method in ("quine", "quine-steady") for number in (0, 1)]
 RUNS.append(("quine", "subj", 0))

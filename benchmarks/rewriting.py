@@ -8,7 +8,8 @@ from typing import NamedTuple
 from benchmarks import data
 from benchmarks.arguments import chosen_runs
 from benchmarks.precision import PRECISION
-from benchmarks.runner import print_table, run
+from benchmarks.runner import run
+from benchmarks.table import print_table
 
 TARGET = "FacebookAI/roberta-large"
 REWRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

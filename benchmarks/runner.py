@@ -54,9 +54,3 @@ def mean_score(results, entry):
 
 def mean_removed(results):
     return 100 * fmean(1 - result.best.length / result.start.length for result in results)
-
-
-def print_table(header, lines):
-    """In Markdown, for the docs."""
-    for cells in (header, ["---"] * len(header), *lines):
-        print("|", " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells), "|")

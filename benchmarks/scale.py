@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.runner import print_table
+from benchmarks.table import print_table
 from tests.jobs import COMMAND, reviews, write_csv
 from tests.tiny_models import build_tiny_model
 

@@ -14,8 +14,9 @@ import numpy as np
 
 import promptshear
 from benchmarks.precision import PRECISION
-from benchmarks.runner import GPT2, print_table
+from benchmarks.runner import GPT2
 from benchmarks.scale import measured
+from benchmarks.table import print_table
 from promptshear.config.callback import Callback
 from promptshear.models.local.batch import LocalBatch
 from tests.jobs import write_csv

@@ -21,8 +21,9 @@ from benchmarks.peers import harness
 from benchmarks.peers.mutants import generation
 from benchmarks.peers.replies import chat
 from benchmarks.precision import PRECISION
-from benchmarks.runner import RESULTS, print_table
+from benchmarks.runner import RESULTS
 from benchmarks.shrinking.rules import CASES
+from benchmarks.table import print_table
 from promptshear.config.callback import Callback
 from promptshear.models.base import CompleteLabel
 from promptshear.models.local.model import LocalModel

@@ -13,9 +13,10 @@ import subprocess
 import sys
 import time
 
-from benchmarks.runner import RESULTS, ROOT, print_table
+from benchmarks.runner import RESULTS, ROOT
 from benchmarks.shrinking.generation import Chat, load, save
 from benchmarks.shrinking.rules import CASES, CLOSED, OPEN, with_more_inputs
+from benchmarks.table import print_table
 
 FOLDER = RESULTS / "shrinking"
 SECONDS_PER_WORD = 20 * 60 / 500
