@@ -23,7 +23,7 @@ from promptshear.search.shrink.triage import OUT_OF_BUDGET
 
 _FRESH_DRAW = 100
 _MOST_REPAIRS = 2
-_CHECK_ROOM = 3  # The check may take only a share of the budget, and repairs need more.
+_CHECK_ROOM = 3  # Counts of the rules: the first, and more for cuts that go back.
 _CHANCE = 0.05
 
 

@@ -7,7 +7,7 @@ from promptshear.search.requests import Steps
 from promptshear.search.shrink.inputs import Input
 from promptshear.search.shrink.proof import Proof
 
-# A set of inputs for one rule, and rows of the log. No budget lowers these: fewer miss real losses.
+# A set of inputs for one rule, and rows of the log. Fixed, since a smaller count misses losses.
 INPUTS, ROWS = 12, 48
 _INPUTS_PER_DRAW = 4
 _DRAWS = INPUTS // _INPUTS_PER_DRAW
